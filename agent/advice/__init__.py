@@ -1,0 +1,1 @@
+"""Model output, field work and time become advice and alerts."""

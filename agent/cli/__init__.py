@@ -1,0 +1,1 @@
+"""The `leafcast` command, one module for each subcommand."""

@@ -1,0 +1,110 @@
+"""The station's config file."""
+
+import tomllib
+from collections import Counter
+from pathlib import Path
+from typing import Annotated, Any, Literal
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+import msgspec
+from msgspec import Meta, Struct, field
+
+from firmware_bridge.errors import InputError
+from firmware_bridge.source import Source
+
+FORMAT = 1
+MAX_BYTES = 1 << 20
+MAX_BLOCKS = 2000
+
+# Ids become MQTT topic levels, URL parts and file names, so they hold nothing with a meaning there.
+Id = Annotated[str, Meta(pattern=r"^\w[\w-]{0,63}\Z")]
+ID_RULE = "use up to 64 letters, digits, '-' and '_'"
+
+
+class Table(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """A TOML or JSON table in which an unknown key is an error."""
+
+
+class Station(Table, frozen=True, kw_only=True):
+    id: Id
+    latitude: Annotated[float, Meta(ge=-90, le=90)]
+    longitude: Annotated[float, Meta(ge=-180, le=180)]
+    timezone: str
+    data_dir: Path = Path("data")
+    record_seconds: Annotated[int, Meta(ge=1, le=3600)] = 300
+    language: Literal["en", "zh"] = "en"
+
+    @property
+    def zone(self) -> ZoneInfo:
+        return ZoneInfo(self.timezone)
+
+
+class Mqtt(Table, frozen=True, kw_only=True):
+    url: str
+
+
+class Block(Table, frozen=True, kw_only=True):
+    id: Id
+    area_ha: Annotated[float, Meta(gt=0, le=100_000)]
+    models: Annotated[list[Id], Meta(min_length=1)]
+    settings: dict[str, Any] = {}  # checked against what the block's models declare
+
+
+class Config(Table, frozen=True, kw_only=True):
+    format: int = FORMAT
+    station: Station
+    sources: list[Source] = field(name="source", default_factory=list)
+    mqtt: Mqtt | None = None
+    blocks: Annotated[list[Block], Meta(max_length=MAX_BLOCKS)] = field(name="block", default_factory=list)
+
+    def block(self, block_id: str) -> Block:
+        """The block of that id, in any letter case."""
+        for block in self.blocks:
+            if block.id.casefold() == block_id.strip().casefold():
+                return block
+        known = ", ".join(block.id for block in self.blocks[:20]) or "none"
+        raise InputError(f"there is no block {block_id!r}; the config has: {known}")
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    if path.stat().st_size > MAX_BYTES:
+        raise InputError(f"{path} is over the limit of {MAX_BYTES >> 20} MiB; is it the right file?")
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not TOML in UTF-8: {error}") from None
+
+
+def explain(error: msgspec.DecodeError) -> str:
+    """A validation error in the words of someone who edits a TOML file."""
+    text = str(error).replace("`$.", "`").replace("Object contains unknown field", "unknown key")
+    text = text.replace("Object missing required field", "missing key")
+    if "matching regex '^\\\\w[" in text:
+        return f"{ID_RULE} - at {text.rpartition(' - at ')[2]}"
+    return text
+
+
+def load_config(path: Path) -> Config:
+    if not path.is_file():
+        raise InputError(f"there is no config at {path}; run `leafcast init`, or pass --config FILE")
+    table = read_toml(path)
+    if table.get("format", FORMAT) != FORMAT:
+        raise InputError(
+            f"{path} has format {table['format']}, and this version reads {FORMAT}; upgrade Leafcast"
+        )
+    folder = path.resolve().parent
+    table.setdefault("station", {})
+    if isinstance(table["station"], dict):
+        table["station"].setdefault("data_dir", "data")
+    try:
+        config = msgspec.convert(table, Config, dec_hook=lambda _, value: folder / Path(value).expanduser())
+        ZoneInfo(config.station.timezone)
+    except msgspec.ValidationError as error:
+        raise InputError(f"{path}: {explain(error)}") from None
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        zone = table["station"]["timezone"]
+        raise InputError(f"{path}: unknown timezone {zone!r}; use a name like Asia/Shanghai") from None
+    for block_id, count in Counter(block.id.casefold() for block in config.blocks).items():
+        if count > 1:
+            raise InputError(f"{path}: {count} blocks have the id {block_id!r}; give each its own")
+    return config

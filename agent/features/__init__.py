@@ -1,0 +1,1 @@
+"""Records become model inputs, through one closed vocabulary."""

@@ -1,0 +1,1 @@
+"""Users' weather files and sheets, read and written."""

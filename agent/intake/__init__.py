@@ -1,0 +1,1 @@
+"""Readings become checked records."""

@@ -1,0 +1,1 @@
+"""Sentences for growers, and their translations."""

@@ -1,0 +1,47 @@
+"""A sentence kept apart from its language until somebody reads it."""
+
+import gettext
+from collections.abc import Callable
+from datetime import date
+from functools import cache
+from pathlib import Path
+
+from msgspec import Struct
+
+LOCALES = Path(__file__).with_name("locales")
+LANGUAGES = {"en": "en", "zh": "zh_CN"}
+MONTHS = ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"]
+
+
+@cache
+def translator(language: str) -> Callable[[str], str]:
+    return gettext.translation("leafcast", LOCALES, [LANGUAGES[language]], fallback=True).gettext
+
+
+class Message(Struct, frozen=True, omit_defaults=True):
+    """An English template with {places}. A value that is a Message is translated too; a string stays as it is."""
+
+    template: str
+    values: "dict[str, str | Message]" = {}
+
+    def render(self, language: str = "en") -> str:
+        values = {
+            name: value.render(language) if isinstance(value, Message) else value
+            for name, value in self.values.items()
+        }
+        template = translator(language)(self.template) if self.template else ""
+        return template.format_map(values) if values else template
+
+
+def say(template: str, **values: "str | float | date | Message") -> Message:
+    """The catalogue is extracted from calls to this function, so pass the template as a literal."""
+    return Message(template, {name: _shown(value) for name, value in values.items()})
+
+
+def _shown(value: "str | float | date | Message") -> "str | Message":
+    if isinstance(value, date):
+        parts = {"day": str(value.day), "month": str(value.month), "month_name": MONTHS[value.month - 1]}
+        return say("{day} {month_name}", **parts)
+    if isinstance(value, str | Message):
+        return value
+    return f"{value:.2f}".rstrip("0").rstrip(".")

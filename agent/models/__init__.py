@@ -1,0 +1,1 @@
+"""Bundles: what they declare, where they are kept, and how they run."""

@@ -1,0 +1,1 @@
+"""Messages leave, and commands arrive, over MQTT."""

@@ -1,0 +1,1 @@
+"""The resident recorder, which ties the stages together."""

@@ -1,0 +1,1 @@
+"""SQLite, where all stages and processes meet."""

@@ -1,0 +1,1 @@
+"""Signed models arrive, are tried, and are switched to."""

@@ -1,0 +1,1 @@
+"""Weather fields, records and the physics that all stages share."""

@@ -1,0 +1,1 @@
+"""Installing stations, and sending signed models to a fleet."""

@@ -1,0 +1,1 @@
+"""Weather station protocols, the serial loop that drives them, and their simulators."""

@@ -1,0 +1,1 @@
+"""Offline training: a recipe, weather and observations in; a bundle and a report out."""
