@@ -89,9 +89,7 @@ def load_config(path: Path) -> Config:
         raise InputError(f"there is no config at {path}; run `leafcast init`, or pass --config FILE")
     table = read_toml(path)
     if table.get("format", FORMAT) != FORMAT:
-        raise InputError(
-            f"{path} has format {table['format']}, and this version reads {FORMAT}; upgrade Leafcast"
-        )
+        raise InputError(f"{path} has format {table['format']}, and this version reads {FORMAT}; upgrade Leafcast")
     folder = path.resolve().parent
     table.setdefault("station", {})
     if isinstance(table["station"], dict):

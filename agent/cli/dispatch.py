@@ -31,9 +31,7 @@ def dispatch(program: str, package: str, commands: Mapping[str, str], argv: Sequ
             subparser = subparsers.add_parser(name, help=summary, description=summary)
             if words[:1] == [name]:
                 # A trailing underscore keeps `import` a legal module name.
-                module = import_module(
-                    f"{package}.{'import_' if name == 'import' else name.replace('-', '_')}"
-                )
+                module = import_module(f"{package}.{'import_' if name == 'import' else name.replace('-', '_')}")
                 module.add_arguments(subparser)
         args = parser.parse_args(words)
         status = module.run(args)

@@ -26,8 +26,7 @@ class Message(Struct, frozen=True, omit_defaults=True):
 
     def render(self, language: str = "en") -> str:
         values = {
-            name: value.render(language) if isinstance(value, Message) else value
-            for name, value in self.values.items()
+            name: value.render(language) if isinstance(value, Message) else value for name, value in self.values.items()
         }
         template = translator(language)(self.template) if self.template else ""
         return template.format_map(values) if values else template

@@ -49,13 +49,10 @@ def history(database: Database, block: str) -> list[Entry]:
     return _select(database, "block = ?", (block,))
 
 
-def standing(
-    database: Database, block: str | None = None, start: int = -(2**40), end: int = 2**40
-) -> list[Entry]:
+def standing(database: Database, block: str | None = None, start: int = -(2**40), end: int = 2**40) -> list[Entry]:
     """The entries that no correction has replaced, oldest first."""
     condition = (
-        "time BETWEEN ? AND ? AND kind != 'void' "
-        "AND NOT EXISTS (SELECT 1 FROM entries WHERE replaces = entry.id)"
+        "time BETWEEN ? AND ? AND kind != 'void' AND NOT EXISTS (SELECT 1 FROM entries WHERE replaces = entry.id)"
     )
     if block is None:
         return _select(database, condition, (start, end))

@@ -20,14 +20,10 @@ def _column(name: str, raw: bool) -> str:
     return f"iif(flags & {FLAG_MASK << FLAG_SHIFT[name]}, NULL, {value})"
 
 
-def records(
-    database: Database, names: Iterable[str], start: int, end: int, raw: bool = False
-) -> sqlite3.Cursor:
+def records(database: Database, names: Iterable[str], start: int, end: int, raw: bool = False) -> sqlite3.Cursor:
     """Rows of (time, seconds, *values) with start < time <= end. A value that failed a check is None unless `raw`."""
     columns = ", ".join(["time", "seconds", *(_column(name, raw) for name in names)])
-    return database.execute(
-        f"SELECT {columns} FROM weather WHERE time > ? AND time <= ? ORDER BY time", (start, end)
-    )
+    return database.execute(f"SELECT {columns} FROM weather WHERE time > ? AND time <= ? ORDER BY time", (start, end))
 
 
 def days(database: Database, first: date = date.min, last: date = date.max) -> sqlite3.Cursor:
@@ -47,7 +43,5 @@ def record_span(database: Database) -> tuple[int, int] | None:
 
 
 def day_span(database: Database) -> tuple[date, date] | None:
-    first, last = database.execute(
-        "SELECT (SELECT min(date) FROM days), (SELECT max(date) FROM days)"
-    ).fetchone()
+    first, last = database.execute("SELECT (SELECT min(date) FROM days), (SELECT max(date) FROM days)").fetchone()
     return None if last is None else (date.fromisoformat(first), date.fromisoformat(last))

@@ -35,7 +35,5 @@ def dew_point_c(temperature_c: Number, humidity_pct: Number) -> Number:
 
 def delta_t_c(temperature_c: Number, humidity_pct: Number, pressure_hpa: Any = SEA_LEVEL_HPA) -> Number:
     """Air temperature less wet-bulb temperature, at station pressure."""
-    delta: Number = temperature_c - _cooled(
-        temperature_c, humidity_pct, PSYCHROMETER_PER_C * pressure_hpa / 10
-    )
+    delta: Number = temperature_c - _cooled(temperature_c, humidity_pct, PSYCHROMETER_PER_C * pressure_hpa / 10)
     return delta

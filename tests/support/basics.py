@@ -26,9 +26,7 @@ def program(name):
 
 def run(*words, command="leafcast", status=0, **options):
     """Run a command as a user would, and hold it to an exit status."""
-    result = subprocess.run(
-        [BIN / command, *map(str, words)], capture_output=True, text=True, timeout=300, **options
-    )
+    result = subprocess.run([BIN / command, *map(str, words)], capture_output=True, text=True, timeout=300, **options)
     assert result.returncode == status, result.stderr or result.stdout
     return result
 
@@ -73,8 +71,6 @@ def write_weather(path, start, end, weather=mild_weather, minutes=60):
     rows = [(moment, row) for moment in times if (row := weather(moment))]
     lines = [",".join(["time", *rows[0][1]])]
     for moment, row in rows:
-        lines.append(
-            ",".join([moment.isoformat(), *("" if value is None else str(value) for value in row.values())])
-        )
+        lines.append(",".join([moment.isoformat(), *("" if value is None else str(value) for value in row.values())]))
     path.write_text("\n".join(lines) + "\n")
     return path
