@@ -4,6 +4,7 @@ import tomllib
 from collections import Counter
 from pathlib import Path
 from typing import Annotated, Any, Literal
+from urllib.parse import unquote, urlsplit
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import msgspec
@@ -15,6 +16,7 @@ from firmware_bridge.source import Source
 FORMAT = 1
 MAX_BYTES = 1 << 20
 MAX_BLOCKS = 2000
+MQTT_PORTS = {"mqtt": 1883, "mqtts": 8883}
 
 # Ids become MQTT topic levels, URL parts and file names, so they hold nothing with a meaning there.
 Id = Annotated[str, Meta(pattern=r"^\w[\w-]{0,63}\Z")]
@@ -41,6 +43,58 @@ class Station(Table, frozen=True, kw_only=True):
 
 class Mqtt(Table, frozen=True, kw_only=True):
     url: str
+    username: str | None = None
+    password: str | None = None
+    password_file: Path | None = None
+    ca_file: Path | None = None  # without it, the system's authorities
+    cert_file: Path | None = None
+    key_file: Path | None = None
+    version: Literal[5, "5", "3.1.1"] = 5
+    keepalive_seconds: Annotated[int, Meta(ge=2, le=3600)] = 120  # a dead link is noticed within twice this
+    max_message_bytes: Annotated[int, Meta(ge=200)] = 128_000  # the least among common brokers (AWS IoT)
+    home_assistant: bool = True
+
+    def __post_init__(self) -> None:
+        # The URL may hold a password, so no message quotes it.
+        try:
+            parts = urlsplit(self.url)
+            sound = parts.scheme in MQTT_PORTS and parts.hostname and parts.port != 0
+        except ValueError:
+            sound = False
+        if not sound or parts.path.strip("/") or parts.query or parts.fragment:
+            raise ValueError(
+                "write the url like mqtt://host:1883 or mqtts://host:8883, and a password under `password`"
+            )
+        if sum(given is not None for given in (parts.password, self.password, self.password_file)) > 1:
+            raise ValueError("give the password once: in the url, as `password`, or as `password_file`")
+        if not self.tls and (self.ca_file or self.cert_file):
+            raise ValueError("certificates are given but the url is not encrypted; start it with mqtts://")
+        if self.key_file and not self.cert_file:
+            raise ValueError("`key_file` needs `cert_file`")
+
+    def __repr__(self) -> str:
+        return f"Mqtt({self.address})"
+
+    @property
+    def tls(self) -> bool:
+        return urlsplit(self.url).scheme == "mqtts"
+
+    @property
+    def endpoint(self) -> tuple[str, int]:
+        parts = urlsplit(self.url)
+        return parts.hostname or "", parts.port or MQTT_PORTS[parts.scheme]
+
+    @property
+    def address(self) -> str:
+        """Host and port, fit for a log."""
+        return "{}:{}".format(*self.endpoint)
+
+    def credentials(self) -> tuple[str | None, str | None]:
+        parts = urlsplit(self.url)
+        password = unquote(parts.password) if parts.password else self.password
+        if self.password_file:
+            password = self.password_file.read_text(encoding="utf-8-sig", errors="replace").strip("\r\n")
+        return self.username or (parts.username and unquote(parts.username)), password
 
 
 class Block(Table, frozen=True, kw_only=True):

@@ -21,6 +21,11 @@ MIGRATIONS = [
             seq INTEGER PRIMARY KEY, priority INTEGER NOT NULL, topic TEXT NOT NULL,
             payload BLOB NOT NULL, retain INTEGER NOT NULL)""",
         "CREATE INDEX outbox_order ON outbox (priority, seq)",
+        # Each change of advice, as compressed JSON.
+        """CREATE TABLE advice (
+            seq INTEGER PRIMARY KEY, block TEXT NOT NULL, model TEXT NOT NULL, time INTEGER NOT NULL,
+            data BLOB NOT NULL)""",
+        "CREATE INDEX advice_by_block ON advice (block, time)",
         "CREATE TABLE state (key TEXT PRIMARY KEY, value BLOB NOT NULL) WITHOUT ROWID",
     ],
 ]
