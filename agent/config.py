@@ -21,6 +21,7 @@ MQTT_PORTS = {"mqtt": 1883, "mqtts": 8883}
 # Ids become MQTT topic levels, URL parts and file names, so they hold nothing with a meaning there.
 Id = Annotated[str, Meta(pattern=r"^\w[\w-]{0,63}\Z")]
 ID_RULE = "use up to 64 letters, digits, '-' and '_'"
+PublicKey = Annotated[str, Meta(pattern=r"^RW[Q-T][A-Za-z0-9+/]{53}\Z")]  # minisign's, in base64
 
 
 class Table(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -97,6 +98,10 @@ class Mqtt(Table, frozen=True, kw_only=True):
         return self.username or (parts.username and unquote(parts.username)), password
 
 
+class Updates(Table, frozen=True, kw_only=True):
+    keys: list[PublicKey] = []  # with none, the station refuses every update
+
+
 class Block(Table, frozen=True, kw_only=True):
     id: Id
     area_ha: Annotated[float, Meta(gt=0, le=100_000)]
@@ -109,6 +114,7 @@ class Config(Table, frozen=True, kw_only=True):
     station: Station
     sources: list[Source] = field(name="source", default_factory=list)
     mqtt: Mqtt | None = None
+    updates: Updates = Updates()
     blocks: Annotated[list[Block], Meta(max_length=MAX_BLOCKS)] = field(name="block", default_factory=list)
 
     def block(self, block_id: str) -> Block:
@@ -135,6 +141,8 @@ def explain(error: msgspec.DecodeError) -> str:
     text = text.replace("Object missing required field", "missing key")
     if "matching regex '^\\\\w[" in text:
         return f"{ID_RULE} - at {text.rpartition(' - at ')[2]}"
+    if "matching regex '^RW" in text:
+        return f"give the public key itself, the second line of its .pub file - at {text.rpartition(' - at ')[2]}"
     return text
 
 
