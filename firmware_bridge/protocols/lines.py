@@ -1,0 +1,60 @@
+"""Framing for the protocols that send one message a line."""
+
+from collections.abc import Callable, Iterable, Iterator
+
+from firmware_bridge.protocols.steps import Receive, Rejected, Talk
+from firmware_bridge.reading import Reading
+
+MAX_LINE_BYTES = 16384  # the longest real message, a full WeeWX record, is about 4 kB
+LISTEN_S = 15
+
+Parser = Callable[[bytes], Reading | None]
+
+
+class Lines:
+    """Cuts a stream at each LF. Of an overlong line the end is kept, where a good frame may follow noise."""
+
+    def __init__(self) -> None:
+        self.rest = b""
+
+    def feed(self, data: bytes) -> list[bytes]:
+        *lines, rest = (self.rest + data).split(b"\n")
+        self.rest = rest[-MAX_LINE_BYTES:]
+        return [line[-MAX_LINE_BYTES:] + b"\n" for line in lines if line.strip()]
+
+
+def split(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    """Every line with its line end, which the last may lack."""
+    lines = Lines()
+    for chunk in chunks:
+        yield from lines.feed(chunk)
+    if lines.rest.strip():
+        yield lines.rest
+
+
+def parse_each(lines: Iterable[bytes], parse: Parser) -> Iterator[Reading | Rejected]:
+    for line in lines:
+        try:
+            if reading := parse(line):
+                yield reading
+        except Rejected as rejected:
+            yield rejected
+
+
+def listen(parse: Parser) -> Talk[None]:
+    """Follow a station that speaks unasked."""
+    lines = Lines()
+    while True:
+        data = yield Receive(LISTEN_S, until=b"\n")
+        yield from tell(parse_each(lines.feed(data), parse))
+
+
+def tell(results: Iterable[Reading | Rejected]) -> Talk[None]:
+    """Pass results on. A plain `yield from` would hand the link's replies to an iterable that takes none."""
+    for result in results:  # noqa: UP028
+        yield result
+
+
+def quote(data: bytes) -> str:
+    """The start of some bytes, safe for a terminal or a log."""
+    return ascii(data.strip()[:40].decode("latin-1"))
