@@ -1,1 +1,3 @@
-"""Offline training: a recipe, weather and observations in; a bundle and a report out."""
+"""From an estate's records to a model: data, learners, evaluation, export, report."""
+
+import agent  # noqa: F401  (turns off onnxruntime's telemetry before any module here imports it)

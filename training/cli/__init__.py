@@ -1,0 +1,1 @@
+"""The `leafcast-train` command."""

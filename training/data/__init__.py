@@ -1,0 +1,1 @@
+"""From weather files and observation sheets to checked training rows."""

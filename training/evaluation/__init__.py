@@ -1,0 +1,1 @@
+"""Scoring on seasons left out, choosing what the bundle carries, and its ranges."""

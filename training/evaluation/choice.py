@@ -1,0 +1,46 @@
+"""Which candidates have earned a place in the bundle, judged on their held-out predictions."""
+
+from collections.abc import Collection, Mapping
+
+import numpy as np
+
+from training.evaluation.scores import rmse
+from training.rows import Array, Rows
+
+MEAN = "mean"
+MARGIN_OVER_MEAN = 0.05  # the best of many candidates beats the mean by a little on any target, even a shuffled one
+STANDARD_ERRORS = 2.5
+MARGIN_OVER_BASELINE = 0.02
+TEAM_SIZE = 3
+TEAM_TOLERANCE = 0.15  # averaging steadies near equals, but a far worse member only dilutes the best
+
+
+def shows_skill(predicted: Array, mean: Array, rows: Rows) -> bool:
+    """Better than the mean by a margin, beyond chance, and in most seasons."""
+    gain = np.abs(mean - rows.y) - np.abs(predicted - rows.y)
+    by_season = np.bincount(np.unique(rows.seasons, return_inverse=True)[1], gain)
+    return bool(
+        rmse(predicted, rows.y) < (1 - MARGIN_OVER_MEAN) * rmse(mean, rows.y)
+        and gain.mean() > STANDARD_ERRORS * gain.std(ddof=1) / np.sqrt(len(np.unique(rows.records)))
+        and np.mean(by_season > 0) > 0.5
+    )
+
+
+def average(held_out: Mapping[str, Array], team: Collection[str]) -> Array:
+    return np.asarray(np.mean([held_out[name] for name in team], axis=0))
+
+
+def choose(held_out: Mapping[str, Array], rows: Rows, baselines: Collection[str]) -> list[str]:
+    """The best few candidates, to be averaged; or the best baseline alone, unless they clearly beat it."""
+    errors = {name: rmse(predicted, rows.y) for name, predicted in held_out.items()}
+    ranking = sorted(errors, key=errors.__getitem__)
+    skilled = (name for name in ranking if name in baselines and shows_skill(held_out[name], held_out[MEAN], rows))
+    baseline = next(skilled, MEAN)
+    team = [name for name in ranking[:TEAM_SIZE] if errors[name] <= (1 + TEAM_TOLERANCE) * errors[ranking[0]]]
+    together = average(held_out, team)
+    earned = (
+        any(name not in baselines for name in team)
+        and rmse(together, rows.y) < (1 - MARGIN_OVER_BASELINE) * min(errors[name] for name in baselines)
+        and shows_skill(together, held_out[MEAN], rows)
+    )
+    return team if earned else [baseline]

@@ -1,0 +1,31 @@
+"""The 80% range around a forecast, from errors on seasons that were left out."""
+
+from math import ceil
+
+import numpy as np
+
+from training.learners.parts import Affine, Chain, Clip, Part
+from training.rows import Array
+
+COVERAGE = 0.8
+ROWS_FOR_SLOPE = 200  # with fewer, a range that varies with the forecast would follow noise
+LEAST_WIDTH = 0.1  # of the usual
+
+
+def half_width(predicted: Array, observed: Array, step: float = 0.0) -> Part:
+    """From a forecast to half its range: a split-conformal bound on errors, scaled by their usual size there.
+
+    Rounding the ends to a `step` takes in half a step more on each side, which is left off here.
+    """
+    errors = np.abs(observed - predicted)
+    slope, level = 0.0, 1.0
+    if len(errors) >= ROWS_FOR_SLOPE and np.ptp(predicted) > errors.mean() > 0:
+        slope, level = np.polyfit(predicted, errors / errors.mean(), 1)
+    usual = Chain(Affine(np.array([[slope]]), np.array([level])), at_least(LEAST_WIDTH))
+    scaled = np.sort(errors / usual.apply(predicted[:, None])[:, 0])
+    bound = scaled[min(ceil((len(scaled) + 1) * COVERAGE), len(scaled)) - 1]
+    return Chain(usual, Affine(np.array([[bound]]), np.array([-step / 2])), at_least(0.0))
+
+
+def at_least(floor: float) -> Clip:
+    return Clip(np.array([floor]), np.array([np.inf]))
