@@ -5,9 +5,10 @@ from agent.weather.fields import DAILY_FIELDS, FIELDS
 MIGRATIONS = [
     [
         # Raw values as scaled integers. `time` ends an interval of `seconds`; `flags` has a Flag for each field.
+        # Intervals never overlap. `rain_seconds` is set where the rain gathered for longer, as over an outage.
         f"""CREATE TABLE weather (
             time INTEGER PRIMARY KEY, seconds INTEGER NOT NULL, flags INTEGER NOT NULL,
-            {", ".join(f"{name} INTEGER" for name in FIELDS)})""",
+            {", ".join(f"{name} INTEGER" for name in FIELDS)}, rain_seconds INTEGER)""",
         # Rows of daily files, by local ISO date. They stand in where records are lacking.
         f"""CREATE TABLE days (
             date TEXT PRIMARY KEY, {", ".join(f"{name} REAL" for name in DAILY_FIELDS)}) WITHOUT ROWID""",
