@@ -32,7 +32,7 @@ class Message(Struct, frozen=True, omit_defaults=True):
         return template.format_map(values) if values else template
 
 
-def say(template: str, **values: "str | float | date | Message") -> Message:
+def say(template: str, /, **values: "str | float | date | Message") -> Message:
     """The catalogue is extracted from calls to this function, so pass the template as a literal."""
     return Message(template, {name: _shown(value) for name, value in values.items()})
 

@@ -56,13 +56,14 @@ class Output(Table, frozen=True, kw_only=True, omit_defaults=True):
 
 
 class Rule(Table, frozen=True, kw_only=True, omit_defaults=True):
-    """The first rule whose `when` holds gives the advice. If the data cannot decide one, it is `unknown`."""
+    """The first rule whose `when` holds gives the advice. If gaps leave the state in doubt, it is `unknown`."""
 
     when: str = "1"
     state: Literal["ok", "watch", "act", "unknown"]
     say: str  # what to do; {places} take inputs, value, low, high, by and the like
     why: str = ""
     by: str = ""  # a formula for the date to do it by
+    value: str = ""  # a formula that overrides the output, as a scouted stage does a forecast
     quiet: bool = False  # nothing is at risk, so cover and scouting do not matter
 
 
@@ -87,21 +88,33 @@ class Model(Table, frozen=True, kw_only=True, omit_defaults=True):
     crop: str = ""
     basis: Basis = "rule"
     source: str = ""
-    season_start: MonthDay = "01-01"  # north of the equator; six months on in the south
+    season_start: MonthDay | None = None  # by default midwinter: 1 January, or 1 July south of the equator
+    southern_season_start: MonthDay | None = None
     season_days: Annotated[int, Meta(ge=1, le=366)] = 366  # its length once a block sets its own start
     settings: dict[Name, Setting] = {}
     scouting: dict[Name, Scouted] = {}
-    follows: dict[Name, str] = {}  # a name for the date that another of the block's models gives for an event
+    follows: dict[Name, str] = {}  # a name for the date that one of the block's models gives for an event
     terms: dict[Name, str] = {}  # named steps on the way to the inputs
     inputs: dict[Name, Input] = {}
     output: Output
     rules: Annotated[list[Rule], Meta(min_length=1, max_length=100)]
     spray: Spray | None = None
 
+    @property
+    def staged(self) -> bool:
+        """Whether it is issued on set days of the season."""
+        return False
+
 
 class Region(Table, frozen=True, kw_only=True):
     name: str
     bounds: tuple[float, float, float, float] | None = None  # south, west, north, east
+
+    def holds(self, latitude: float | None, longitude: float | None) -> bool:
+        if self.bounds is None or latitude is None or longitude is None:
+            return True
+        south, west, north, east = self.bounds
+        return south <= latitude <= north and west <= longitude <= east
 
 
 class Stage(Table, frozen=True, kw_only=True):
@@ -123,6 +136,10 @@ class Manifest(Model, frozen=True, kw_only=True):
     stages: list[Stage] = []
     caveat: str = ""  # one sentence on how far to trust it, repeated in every advice
     validation: dict[str, Any] = {}
+
+    @property
+    def staged(self) -> bool:
+        return any(stage.issued for stage in self.stages)
 
 
 class Case(Table, frozen=True, kw_only=True):

@@ -57,3 +57,7 @@ def standing(database: Database, block: str | None = None, start: int = -(2**40)
     if block is None:
         return _select(database, condition, (start, end))
     return _select(database, f"block = ? AND {condition}", (block, start, end))
+
+
+def replacement(database: Database, entry_id: str) -> Entry | None:
+    return next(iter(_select(database, "replaces = ?", (entry_id,))), None)

@@ -1,0 +1,26 @@
+"""Which sensors a model needs."""
+
+from collections.abc import Collection, Iterable
+
+from agent.features.formula import Formula
+from agent.features.vocabulary import VARIABLES
+from agent.models.formulas import Formulas
+from agent.models.manifest import Manifest
+
+
+def sensor_groups(formulas: Iterable[Formula]) -> list[tuple[str, ...]]:
+    """One sensor of each group will do. The first is the best, and the others allow an estimate of it."""
+    names = {name for formula in formulas for name in formula.needs if name in VARIABLES}
+    return sorted({group for name in names for group in VARIABLES[name].needs})
+
+
+def sensors(manifest: Manifest) -> list[tuple[str, ...]]:
+    formulas = Formulas(manifest)
+    used = [formulas[name] for stage in manifest.stages for name in stage.inputs]
+    return sensor_groups([formulas.output] if formulas.output else used)
+
+
+def lacking(manifest: Manifest, fields: Collection[str]) -> list[str]:
+    """The sensors that the model needs and a station with these fields does not have."""
+    have = {"rain" if field == "rain_total" else field for field in fields}
+    return [" or ".join(group) for group in sensors(manifest) if have.isdisjoint(group)]

@@ -1,0 +1,115 @@
+"""All that one model knows of one block at one time: its season, settings, field work and weather."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import date, timedelta
+
+from agent.features.evaluate import Evaluator
+from agent.features.formula import Formula
+from agent.features.weather import Place
+from agent.features.windows import UNKNOWN, Triple
+from agent.models.formulas import Formulas
+from agent.models.manifest import Quantity
+from agent.models.season import season_of
+from agent.models.settings import Settings, declared_settings
+from agent.models.sprays import whole_sprays
+from agent.store.entries import Entry
+from agent.weather.times import DAY, day_number, local_date, next_day
+
+RECENT_DAYS = 15  # read beyond any window: wet spells, cover and the usual spraying hours look this far back
+
+
+def exact(value: float) -> Triple:
+    return value, value, value
+
+
+def first_day_read(formulas: Formulas, settings: Settings, place: Place, at: int) -> date:
+    """The weather from this day on is all that matters at `at`."""
+    day = local_date(at, place.zone)
+    if any(formula.seasonal for formula in formulas.all) or formulas.model.staged:
+        day = date.fromordinal(season_of(formulas.model, settings, place.latitude, day.toordinal()).start)
+    spray = formulas.model.spray
+    cover_days = float(settings.get("cover_days", spray.cover_days)) if spray else 0
+    return day - timedelta(RECENT_DAYS + max(cover_days, *(formula.reach_days for formula in formulas.all)))
+
+
+class Situation:
+    def __init__(
+        self,
+        evaluator: Evaluator,
+        formulas: Formulas,
+        at: int,
+        settings: Settings,
+        entries: Sequence[Entry] = (),
+    ) -> None:
+        """`entries` are the block's, oldest first."""
+        self.evaluator, self.formulas, self.at, self.settings = evaluator, formulas, at, settings
+        self.model = model = formulas.model
+        self.weather = weather = evaluator.weather
+        self.zone = weather.place.zone
+        self.now = day_number(at, self.zone)
+        self.season = season = season_of(model, settings, weather.place.latitude, int(self.now))
+        self.season_began = weather.moment(season.start)
+        self.entries = [entry for entry in entries if entry.time <= at]
+        self.sprays, self.unfinished_share = whole_sprays(self.entries, model, at)
+        self.scouted: dict[str, Entry] = {}
+        self.facts: dict[str, Triple] = {
+            name: self._number(setting, settings.get(name)) for name, setting in declared_settings(model).items()
+        }
+        last_spray = day_number(self.sprays[-1].time, self.zone) if self.sprays else 0
+        self.facts |= {
+            "now": exact(self.now),
+            "today": exact(int(self.now)),
+            "season_start": exact(season.start),
+            "next_season": exact(season.next_start),
+            "new_year": exact(season.new_year),
+            "last_spray": exact(last_spray),
+            "records_begin": exact(0 if "season_start" in settings else day_number(weather.begins, self.zone)),
+        }
+        self._add_scouting()
+        self.follow({})
+
+    def follow(self, events: Mapping[str, Triple]) -> None:
+        """Take in the dates that the block's models forecast, by event."""
+        for name, event in self.model.follows.items():
+            self.facts |= _named((name, f"{name}.low", f"{name}.high"), events.get(event))
+
+    def value(self, formula: Formula | str, issued: float | None = None) -> Triple:
+        """With `issued`, an earlier day number, windows end then."""
+        facts = self.facts if issued is None else self.facts | {"now": exact(issued), "today": exact(issued)}
+        return self.evaluator.single(self.formulas[formula] if isinstance(formula, str) else formula, facts)
+
+    def _add_scouting(self) -> None:
+        fields = self.model.scouting
+        for entry in self.entries:
+            if entry.kind == "scouting":
+                seen = fields.keys() & entry.data.keys()
+                # Shares from two visits would not add up, so a visit replaces the whole group.
+                groups = {fields[name].share_of for name in seen} - {""}
+                self.scouted = {name: e for name, e in self.scouted.items() if fields[name].share_of not in groups}
+                self.scouted |= dict.fromkeys(seen, entry)
+        for name, field in fields.items():
+            self.facts |= _named((name, f"{name}.last", f"{name}.date"), None)
+            if latest := self.scouted.get(name):
+                value = self._number(field, latest.data[name])
+                # What holds for weeks, such as a stage, does not carry into the next season; a recent count does.
+                in_season = latest.time >= self.season_began
+                fresh = self.at - latest.time <= (field.holds_days if in_season else min(field.holds_days, 7)) * DAY
+                if fresh:
+                    self.facts[name] = value
+                if fresh or in_season:
+                    self.facts[f"{name}.date"] = exact(int(day_number(latest.time, self.zone)))
+                if in_season:
+                    self.facts[f"{name}.last"] = value
+
+    def _number(self, quantity: Quantity, value: float | str | None) -> Triple:
+        if not isinstance(value, str):
+            return UNKNOWN if value is None else exact(value)
+        if quantity.kind != "date":
+            return exact(quantity.choices[value]) if value in quantity.choices else UNKNOWN
+        day = next_day(value[-5:], self.season.start)
+        # A date with a year speaks of that season alone.
+        return exact(day) if len(value) == 5 or date.fromisoformat(value).toordinal() == day else UNKNOWN
+
+
+def _named(names: Iterable[str], values: Triple | None) -> dict[str, Triple]:
+    return dict(zip(names, map(exact, values), strict=True)) if values else dict.fromkeys(names, UNKNOWN)

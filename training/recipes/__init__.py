@@ -1,0 +1,1 @@
+"""Recipe files, and the code that reads them."""

@@ -1,0 +1,64 @@
+"""Finding a recipe by name or path, and checking it."""
+
+from fnmatch import filter as matching
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from agent.config import explain, read_toml
+from agent.models.formulas import Formulas
+from firmware_bridge.errors import InputError
+from training.learners.baselines import Same
+from training.recipes.recipe import Recipe, Training
+from training.recipes.shorthand import period_inputs, with_rule
+from training.rows import BOUND, SITE
+
+FOLDER = Path(__file__).parent
+MAX_INPUTS = 1000
+
+
+def built_in() -> list[str]:
+    return sorted(path.stem for path in FOLDER.glob("*.toml"))
+
+
+def _read(name: str, folder: Path) -> tuple[Recipe, Path]:
+    path = FOLDER / f"{name}.toml" if name in built_in() else folder / name
+    if not path.is_file():
+        raise InputError(f"there is no recipe {name!r}; give a TOML file, or one of: {', '.join(built_in())}")
+    try:
+        return msgspec.convert(read_toml(path), Recipe), path
+    except msgspec.ValidationError as error:
+        raise InputError(f"{path}: {explain(error)}") from None
+
+
+def read_recipe(name: str) -> Recipe:
+    """A built-in recipe or a file, with its shorthand written out."""
+    recipe, path = _read(name, Path())
+    if training := recipe.training:
+        for periods in training.periods:
+            recipe = replace(recipe, inputs=recipe.inputs | period_inputs(periods))
+        for input_name, rule in training.rules.items():
+            recipe = with_rule(recipe, input_name, _read(rule, path.parent)[0])
+        if problem := _problem(recipe, training):
+            raise InputError(f"{path}: {problem}")
+    Formulas(recipe)
+    return recipe
+
+
+def _problem(recipe: Recipe, training: Training) -> str | None:
+    if not 0 < len(recipe.inputs) <= MAX_INPUTS:
+        return f"a learned model takes from 1 to {MAX_INPUTS} inputs, and this has {len(recipe.inputs)}"
+    if taken := {SITE, BOUND} & {*recipe.inputs, *recipe.terms, *recipe.settings, *recipe.scouting}:
+        return f"training uses the name {min(taken)!r} itself; choose another"
+    if training.ahead_days and (training.target not in recipe.inputs or training.issued or training.upper_target):
+        return "with ahead_days, the target must be one of the inputs, and there is no `issued` or `upper_target`"
+    if taken := training.learners.keys() & {"mean", "site-mean", "persistence", "ridge", *training.baselines}:
+        return f"{min(taken)!r} is the name of a baseline; give the learner another"
+    for name, learner in (training.baselines | training.learners).items():
+        for pattern in learner.inputs:
+            if not matching(recipe.inputs, pattern):
+                return f"{name} asks for the input {pattern!r}, and there is none of that name"
+        if isinstance(learner, Same) and (len(learner.inputs) != 1 or learner.inputs[0] not in recipe.inputs):
+            return f"{name} repeats one input, so name exactly one in its `inputs`"
+    return None

@@ -1,0 +1,48 @@
+"""What a recipe file holds: a model as the station knows it, and how to train it."""
+
+from typing import Annotated
+
+from msgspec import Meta
+
+from agent.config import Id, Table
+from agent.models.manifest import Input, Model, MonthDay, Name, Region
+from training.learners.fitting import Method
+
+Days = Annotated[int, Meta(ge=1, le=366)]
+
+
+class Periods(Table, frozen=True, kw_only=True):
+    """Shorthand for one input for each formula and period. `{period}` in a formula stands for the window."""
+
+    inputs: dict[Name, Input]
+    spans: dict[Name, tuple[MonthDay, MonthDay]] = {}
+    calendar: tuple[MonthDay, MonthDay] | None = None  # this stretch, cut into the calendar's periods
+    days: Annotated[int, Meta(ge=1, le=30)] = 10  # of about this length; a month's last one runs to its end
+
+
+class Training(Table, frozen=True, kw_only=True):
+    target: str  # a column of the sheet; with `ahead_days`, one of the inputs
+    upper_target: str = ""  # the column of the highest advisable dose, `target` being the lowest
+    ahead_days: tuple[Days, Days] | None = None  # forecast the target at a field's first visit this many days on
+    issued: Annotated[list[MonthDay], Meta(max_length=12)] = []
+    threshold: float | None = None  # a value from here up calls for a spray
+    rule_table: bool = False  # a sheet with no seasons is a complete table of rules, to be reproduced
+    drop_one: bool = False  # report a refit of the first learner without each input
+    periods: list[Periods] = []
+    rules: dict[Name, str] = {}  # an input's name, and the rule recipe whose value it is
+    baselines: dict[Id, Method] = {}  # besides the mean, persistence and ridge
+    learners: Annotated[dict[Id, Method], Meta(min_length=1, max_length=12)]
+
+
+class Check(Table, frozen=True, kw_only=True):
+    """Values for the bundle's check cases, where those made up from the declared bounds will not do."""
+
+    settings: dict[Name, float | str] = {}
+    scouting: dict[Name, float | str] = {}
+
+
+class Recipe(Model, frozen=True, kw_only=True):
+    region: Region | None = None  # these two are a rule's; a fit finds its own
+    caveat: str = ""
+    check: Check = Check()
+    training: Training | None = None
