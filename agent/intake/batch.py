@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from agent.intake.cadence import Cadence
 from agent.intake.checks import Checker, pack_flags
-from agent.intake.counter import MM, Counter, is_total
+from agent.intake.counter import MM, Gauge, is_total
 from agent.intake.limits import FUTURE_S, scaled
 from agent.intake.staging import staging, staging_step
 from agent.intake.summary import Summary
@@ -25,7 +25,7 @@ from agent.weather.times import DAY, HOUR
 __all__ = ["Batch", "Summary", "load"]
 
 CHUNK_ROWS = 4096
-COUNTER_KEY = "intake/file-counter"
+COUNTER_KEY = "intake/file-counter"  # where the last file left it, so no rain is lost between monthly files
 GIVEN = ("seconds", *FIELDS, "rain_total")
 
 Column = Sequence[int | None]
@@ -37,13 +37,6 @@ class Batch(Struct, frozen=True):
     times: Sequence[int]
     columns: Mapping[str, Sequence[float | None]]  # by field name, or `rain_total`
     seconds: Sequence[int | None] | None = None  # where the file states its intervals
-
-
-class _FileCounter(Struct):
-    """Where the last file left the counter, so that the rain between two monthly files is not lost."""
-
-    time: int
-    counter: Counter
 
 
 def load(
@@ -125,9 +118,9 @@ class _Plan:
             self._usual = self._first_interval(given.first)
             self._cadence = Cadence([self._usual])
             self._time: int | None = None
-            left = state.get(database, COUNTER_KEY, _FileCounter)
+            left = state.get(database, COUNTER_KEY, Gauge)
             follows = left and 0 < given.first - left.time <= DAY
-            self._gauge = left if left and follows else _FileCounter(given.first, Counter())
+            self._gauge = left if left and follows else Gauge(given.first)
             self._counter_left = left.time if left else None
             with closing(database.execute(f"SELECT {', '.join(['time', *names])} FROM given ORDER BY time")) as found:
                 while chunk := found.fetchmany(CHUNK_ROWS):
@@ -148,18 +141,9 @@ class _Plan:
         return Row.unpack(stored).seconds if stored else HOUR
 
     def _seconds(self, times: Sequence[int], stated: Iterable[int | None]) -> list[int]:
-        seconds = []
-        last, interval, usual = self._time, self._cadence.interval, self._usual
-        for moment, own in zip(times, stated, strict=False):
-            known = own if own and 0 < own <= DAY else None
-            if last is None:
-                seconds.append(known or usual)
-            else:
-                inferred = interval(moment - last, usual)
-                seconds.append(min(known, moment - last) if known else inferred)
-            last = moment
-        self._time = last
-        return seconds
+        gaps = [None if self._time is None else times[0] - self._time, *map(sub, times[1:], times)]
+        self._time = times[-1]
+        return [seconds or self._usual for seconds in map(self._cadence.interval, gaps, stated)]
 
     def _rain(self, times: Sequence[int], totals: Column) -> tuple[list[int | None], list[int]]:
         """The rises of the counter, and the seconds over which each gathered."""

@@ -25,12 +25,15 @@ class Cadence(Struct):
         self.gaps = [*gaps[-2:], gap]
         return steady and gap <= DAY
 
-    def interval(self, gap: int, unknown: int) -> int:
-        """The seconds of a stamped row that comes `gap` after the last; `unknown` where nothing tells."""
+    def interval(self, gap: int | None, stated: int | None = None) -> int | None:
+        """The seconds of a stamped row that comes `gap` after the last; None where nothing tells."""
+        known = stated if stated and 0 < stated <= DAY else None
+        if gap is None:
+            return known
         if not self.gaps and gap <= MAX_FIRST_GAP_S:
             self.gaps = [gap]
         before = self.gaps
-        if self.covers(gap):
+        if self.covers(gap) and not known:
             return gap
-        usual = Cadence(before).usual
-        return min(gap, round(usual) if usual and usual <= DAY else unknown)
+        usual = known or Cadence(before).usual
+        return min(gap, round(usual)) if usual and usual <= DAY else None

@@ -45,20 +45,20 @@ class Checker:
     def primed(cls, database: Database, before: int) -> Self:
         """A checker as it would be had it seen the stored records."""
         checker = cls()
-        failing = {}
+        failed_at = dict.fromkeys(checker._latches, NEVER)
         for found in history(database, before):
             times, seconds, flags, *values, rain_seconds = zip(*found, strict=True)
             columns = {
                 name: cells for name, cells in zip(FIELDS, values, strict=True) if cells.count(None) < len(cells)
             }
             checker.check(times, columns, [span or own for span, own in zip(rain_seconds, seconds, strict=True)])
-            for name in checker._latches.keys() & columns.keys():
-                for value, bits in zip(columns[name], flags, strict=True):
-                    if value is not None and (flag := bits >> FLAG_SHIFT[name] & FLAG_MASK) != Flag.RANGE:
-                        failing[name] = flag == Flag.SUSPECT
-        # A sensor may have failed before the records just read; its last flag remembers.
-        for name, verdict in failing.items():
-            checker._latches[name].failing = verdict
+            for time, bits in zip(times, flags, strict=True):
+                for name in failed_at if bits else ():
+                    if bits >> FLAG_SHIFT[name] & FLAG_MASK == Flag.SUSPECT:
+                        failed_at[name] = time
+        # A sensor may have failed before the records just read; their flags remember.
+        for name, latch in checker._latches.items():
+            latch.failed_at = failed_at[name]
         return checker
 
     def check(

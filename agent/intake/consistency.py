@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from msgspec import Struct
 
 from agent.intake.limits import FINE_RUN_S, LONG_RUN_S, RAIN_MM_A_MINUTE, over
-from agent.intake.sensor import NEVER, RUN_GAP_S, Sensor
+from agent.intake.sensor import NEVER, Sensor
 from agent.weather.fields import FIELDS, Flag
 from agent.weather.moisture import dew_point_c
 from agent.weather.times import DAY, HOUR
@@ -16,8 +16,9 @@ OUTDOOR = ("temperature", "humidity", "rain", "wind_speed", "wind_gust", "wind_d
 FROZEN_S = 4 * HOUR
 MAX_DEW_POINT_C = 40  # the highest on record is 35
 DEAD_LEAF_HOURS = 6
-DEAD_LEAF_MM = 5
+DEAD_LEAF_MM = 10
 DRY_LEAF = 0.1
+BURST_MM_A_MINUTE = 0.7  # 5.4 mm in an hour: a tropical shower on a bright afternoon can leave less
 
 
 class Sheet(Struct, frozen=True):
@@ -81,13 +82,13 @@ def check_air(sheet: Sheet) -> None:
 
 def check_rain(sheet: Sheet, previous_time: int) -> None:
     """Too much for its interval, or a burst from a dry, bright sky: a blocked funnel letting go."""
-    for index in sheet.above("rain", 0.99):
+    for index in sheet.above("rain", BURST_MM_A_MINUTE):
         rain_mm, span_s = sheet.value("rain", index) or 0, sheet.rain_spans[index]
         # After a gap the interval is a guess, so allow for an hour.
-        gap_s = sheet.times[index] - (sheet.times[index - 1] if index else previous_time)
-        if rain_mm > over(RAIN_MM_A_MINUTE, max(span_s, min(gap_s, HOUR))):
+        gap_s = min(sheet.times[index] - (sheet.times[index - 1] if index else previous_time), HOUR)
+        if rain_mm > over(RAIN_MM_A_MINUTE, max(span_s, gap_s)):
             sheet.failed["rain"][index] = Flag.RANGE
-        elif span_s <= HOUR and rain_mm >= (1 if gap_s <= 300 else 2) and _is_fair(sheet, index):
+        elif span_s <= HOUR and rain_mm >= over(BURST_MM_A_MINUTE, gap_s) and _is_fair(sheet, index):
             sheet.failed["rain"][index] = Flag.SUSPECT
 
 
@@ -102,57 +103,55 @@ class FallenHumidity:
     """A failing probe drops from damp air to a few percent and stays there. Desert air gets there by degrees."""
 
     def __init__(self) -> None:
-        self.failing = False
-        self._last, self._time = 0, NEVER
+        self.failed_at = self._time = self._damp_at = NEVER
 
     def check(self, sheet: Sheet) -> None:
         percent = FIELDS["humidity"].scale
         failed = sheet.failed["humidity"]
-        for index, value in enumerate(sheet.columns["humidity"]):
-            if value is None or failed.get(index) == Flag.RANGE:
+        for index, (time, value) in enumerate(zip(sheet.times, sheet.columns["humidity"], strict=True)):
+            if value is None or (failed and failed.get(index) == Flag.RANGE):
                 continue
-            gap_s = sheet.times[index] - self._time
-            self.failing = value < 20 * percent and (
-                (self.failing and gap_s <= LONG_RUN_S)
-                or (value < 10 * percent and self._last >= 50 * percent and gap_s <= RUN_GAP_S)
-            )
-            if self.failing:
-                failed[index] = Flag.SUSPECT
-            self._last, self._time = value, sheet.times[index]
+            if value >= 50 * percent:
+                self._damp_at = time
+            elif value < 20 * percent:
+                goes_on = self.failed_at == self._time and time - self._time <= LONG_RUN_S
+                if goes_on or (value < 10 * percent and time - max(self._damp_at, self.failed_at) <= HOUR):
+                    failed[index] = Flag.SUSPECT
+            if failed and failed.get(index) == Flag.SUSPECT:
+                self.failed_at = time
+            self._time = time
 
 
 class DeadLeaf:
     """A leaf sensor that stays dry through hours of rain is dead until it next reads wet."""
 
     def __init__(self) -> None:
-        self.failing = False
-        self._time = NEVER
+        self.failed_at = self._time = NEVER
         self._showers: deque[tuple[int, float]] = deque()  # (hour, mm) since the sensor was last wet
 
     def check(self, sheet: Sheet) -> None:
         failed = sheet.failed["leaf_wetness"]
         rain = sheet.columns.get("rain")
-        for index, value in enumerate(sheet.columns["leaf_wetness"]):
+        for index, (time, value) in enumerate(zip(sheet.times, sheet.columns["leaf_wetness"], strict=True)):
             if value is None or failed.get(index) == Flag.RANGE:
                 continue
-            time = sheet.times[index]
-            if value > 0 or time - self._time > LONG_RUN_S:
-                self.failing = False
-                self._showers.clear()
+            goes_on = self.failed_at == self._time and time - self._time <= LONG_RUN_S
             self._time = time
-            if value <= 0 and not self.failing and rain and rain[index] and index not in sheet.failed["rain"]:
-                self._count_rain(sheet, index)
-            if self.failing:
-                failed[index] = Flag.SUSPECT
+            if value > 0:
+                self._showers.clear()
+            elif goes_on or (
+                rain and rain[index] and index not in sheet.failed["rain"] and self._is_dead(sheet, index)
+            ):
+                failed[index], self.failed_at = Flag.SUSPECT, time
 
-    def _count_rain(self, sheet: Sheet, index: int) -> None:
+    def _is_dead(self, sheet: Sheet, index: int) -> bool:
         temperature = sheet.value("temperature", index)
         if temperature is not None and temperature < 3:  # snow melts in the gauge and wets nothing
-            return
+            return False
         hour, rain_mm = sheet.times[index] // HOUR, sheet.value("rain", index) or 0
         if self._showers and self._showers[-1][0] == hour:
             rain_mm += self._showers.pop()[1]
         self._showers.append((hour, rain_mm))
         while (hour - self._showers[0][0]) * HOUR > LONG_RUN_S:
             self._showers.popleft()
-        self.failing = len(self._showers) >= DEAD_LEAF_HOURS and sum(mm for _, mm in self._showers) >= DEAD_LEAF_MM
+        return len(self._showers) >= DEAD_LEAF_HOURS and sum(mm for _, mm in self._showers) >= DEAD_LEAF_MM

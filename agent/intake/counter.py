@@ -1,8 +1,10 @@
 """A running rain total turned into rain. Amounts are scaled as `rain` is stored."""
 
-from msgspec import Struct
+from collections.abc import Mapping
 
-from agent.intake.limits import RAIN_MM_A_MINUTE, over
+from msgspec import Struct, field
+
+from agent.intake.limits import RAIN_MM_A_MINUTE, over, scaled
 from agent.store.rows import MAX_RAIN_SECONDS
 from agent.weather.fields import FIELDS
 from agent.weather.times import HOUR
@@ -60,6 +62,18 @@ class Counter(Struct, omit_defaults=True):
         if self.before_jump is None or rain is not None:
             self.before_jump, self.since_jump_s, self.counted = last, 0, rain or 0
         return rain
+
+
+class Gauge(Struct, omit_defaults=True):
+    """A counter, and the time up to which its rain has been given to records."""
+
+    time: int = 0
+    counter: Counter = field(default_factory=Counter)
+
+
+def total_in(values: Mapping[str, float | None]) -> int | None:
+    total = scaled("rain_total", [values["rain_total"]])[0] if "rain_total" in values else None
+    return total if total is not None and is_total(total) else None
 
 
 def is_total(value: int) -> bool:

@@ -154,8 +154,11 @@ class _Merge:
                 yield new.time
 
 
-def merge(stored: Sequence[Row], incoming: Sequence[Row]) -> Merged:
-    """What changes when `incoming` rows, in order and not overlapping, meet the `stored` rows `nearby`."""
+def merge(stored: Sequence[Row], incoming: Sequence[Row], top_up: bool = True) -> Merged:
+    """What changes when `incoming` rows, in order and not overlapping, meet the `stored` rows `nearby`.
+
+    Without `top_up`, rain is added only where the store has no figure for it.
+    """
     work = _Merge(stored)
     adding, changing = set(), set()
     for new in incoming:
@@ -165,7 +168,8 @@ def merge(stored: Sequence[Row], incoming: Sequence[Row]) -> Merged:
             adding.add(new.time)
         elif work.changes > changes:
             changing.add(new.time)
-    changing.update(work.settle())
+    if top_up:
+        changing.update(work.settle())
     return Merged(list(work.added.values()), list(work.altered.values()), len(adding), len(changing - adding))
 
 
@@ -174,9 +178,9 @@ def nearby(database: Database, start: int, end: int, table: str = "weather") -> 
     return rows.touching(database, start - SKEW_S, end + SKEW_S, table)
 
 
-def store(database: Database, row: Row) -> list[Row]:
+def store(database: Database, row: Row, top_up: bool = True) -> list[Row]:
     """Merge one row into the weather table. Returns the rows that are new."""
     with database.write():
-        merged = merge(nearby(database, row.rain_start, row.time), [row])
+        merged = merge(nearby(database, row.rain_start, row.time), [row], top_up)
         rows.write(database, merged.added + merged.altered)
     return merged.added
