@@ -102,6 +102,13 @@ class Updates(Table, frozen=True, kw_only=True):
     keys: list[PublicKey] = []  # with none, the station refuses every update
 
 
+class Page(Table, frozen=True, kw_only=True):
+    enabled: bool = True
+    host: Annotated[str, Meta(pattern=r"^[\w.:-]{1,253}\Z")] = "0.0.0.0"  # every network that the station is on
+    port: Annotated[int, Meta(ge=0, le=65535)] = 8470  # 0 takes any free one
+    idle_seconds: Annotated[int, Meta(ge=1, le=86400)] = 300  # unvisited for this long, it gives its memory back
+
+
 class Block(Table, frozen=True, kw_only=True):
     id: Id
     area_ha: Annotated[float, Meta(gt=0, le=100_000)]
@@ -115,6 +122,7 @@ class Config(Table, frozen=True, kw_only=True):
     sources: list[Source] = field(name="source", default_factory=list)
     mqtt: Mqtt | None = None
     updates: Updates = Updates()
+    page: Page = Page()
     blocks: Annotated[list[Block], Meta(max_length=MAX_BLOCKS)] = field(name="block", default_factory=list)
 
     def block(self, block_id: str) -> Block:

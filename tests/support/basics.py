@@ -47,6 +47,8 @@ def wait_for(condition, seconds=30):
 def write_config(folder, extra="", models=("rubber-mildew",), settings="", **station):
     """A station with one block, `north`, of 12 ha. `extra` is more TOML."""
     station = {"id": "hill-1", "latitude": 19.5, "longitude": 109.5, "timezone": "Asia/Shanghai"} | station
+    if "[page]" not in extra:
+        extra += '\n[page]\nhost = "127.0.0.1"\nport = 0\n'
     path = folder / "leafcast.toml"
     path.write_text(
         "[station]\n"
