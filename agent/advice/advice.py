@@ -15,6 +15,10 @@ URGENCY: dict[State, int] = {"act": 4, "unknown": 3, "watch": 2, "covered": 1, "
 VALID_S = 26 * 3600  # advice is sent again daily, so this lapses only if the station has stopped
 
 
+def span(low: float, high: float) -> str:
+    return "-".join(dict.fromkeys(f"{round(number, 1):.10g}" for number in (low, high)))
+
+
 class Advice(Struct, frozen=True, kw_only=True, omit_defaults=True):
     time: int
     block: str
@@ -38,6 +42,10 @@ class Advice(Struct, frozen=True, kw_only=True, omit_defaults=True):
     usual_hours: list[int] = []  # local hours at which they mostly did in the last two weeks
     fieldwork: str = ""  # the id of the newest scouting or spray behind it
     snoozed: bool = False
+
+    @property
+    def brief(self) -> str:
+        return f"{self.state} {span(self.low or 0, self.high or 0)} {self.unit}" if self.total_kg else self.state
 
     def text(self, language: str) -> str:
         return say("{block}: {action}", block=self.block, action=self.action).render(language)

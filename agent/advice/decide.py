@@ -7,11 +7,11 @@ from datetime import date, datetime, timedelta
 from msgspec.structs import replace
 
 from agent.advice import cover, remarks
-from agent.advice.advice import Advice
+from agent.advice.advice import Advice, span
 from agent.advice.missing import SCOUTING
 from agent.advice.policy import Verdict, judge
 from agent.advice.timing import timing
-from agent.advice.wording import sentence, span
+from agent.advice.wording import sentence
 from agent.config import Block
 from agent.features.bounds import BOUNDED
 from agent.features.windows import Triple

@@ -11,10 +11,6 @@ from agent.models.situation import Situation
 from agent.weather.times import as_date
 
 
-def span(low: float, high: float) -> str:
-    return "-".join(dict.fromkeys(f"{round(number, 1):.10g}" for number in (low, high)))
-
-
 def sentence(template: str, situation: Situation, given: Mapping[str, str | date | Message]) -> Message:
     """Places that are not `given` name a value of the situation."""
     return say(

@@ -1,0 +1,94 @@
+"""One alert for each change worth acting on."""
+
+import msgspec
+from hypothesis import given
+from hypothesis import strategies as st
+
+from agent.advice.advice import Advice
+from agent.advice.alerts import Memory, review
+from agent.config import Station
+from agent.language.messages import Message
+
+STATION = Station(id="hill-1", latitude=19.5, longitude=109.5, timezone="Asia/Shanghai")
+START = 1_772_300_000
+
+
+def advice(hour, state, dose=(15, 18), **more):
+    low, high = dose if state == "act" else (0, 0)
+    return Advice(
+        **{"block": "north", "model": "m", "version": "1", "basis": "rule", "reasons": [], "low": low, "high": high},
+        time=START + hour * 3600,
+        state=state,
+        action=Message(state),
+        total_kg=(low, high) if state == "act" else None,
+        **more,
+    )
+
+
+def reviews(advices):
+    memory = None
+    for each in advices:
+        result = review(memory, each, STATION)
+        memory = msgspec.json.decode(msgspec.json.encode(result.memory), type=Memory)  # as after a restart
+        yield each, result
+
+
+def alerts(advices):
+    return [((each.time - START) // 3600, each.state) for each, result in reviews(advices) if result.alert_id]
+
+
+def test_a_value_that_hovers_alerts_once():
+    assert alerts(advice(hour, ["act", "watch", "act", "ok"][hour % 4]) for hour in range(23)) == [(0, "act")]
+    assert alerts(advice(hour, ["watch", "ok"][hour // 24 % 2]) for hour in range(200)) == [(0, "watch")]
+
+
+def test_a_dose_that_hovers_alerts_when_it_first_rises():
+    doses = [(15, 18), (16.5, 18), (15, 18), (16.5, 18), (9, 12)]
+    assert alerts(advice(hour, "act", dose) for hour, dose in enumerate(doses)) == [(0, "act"), (1, "act")]
+
+
+def test_act_is_repeated_daily_until_snoozed():
+    assert alerts(advice(hour, "act", snoozed=hour > 50) for hour in range(100)) == [
+        (0, "act"),
+        (24, "act"),
+        (48, "act"),
+    ]
+
+
+def test_an_act_that_has_gone_for_good_is_called_off():
+    assert alerts(advice(hour, "act" if hour < 2 else "ok") for hour in range(99)) == [(0, "act"), (38, "ok")]
+
+
+def test_field_work_is_answered_at_once_if_it_changes_the_advice():
+    steps = [("act", "a"), ("act", "b"), ("watch", "c"), ("act", "d"), ("covered", "e"), ("act", "e")]
+    found = alerts(advice(hour, state, fieldwork=work) for hour, (state, work) in enumerate(steps))
+    assert found == [(0, "act"), (2, "watch"), (3, "act"), (4, "covered"), (5, "act")]
+
+
+def test_wash_off_alerts_even_when_no_spray_is_due():
+    steps = [advice(0, "covered"), advice(1, "ok", cause="washed-off"), advice(2, "ok", cause="washed-off")]
+    assert alerts([*steps, advice(90, "ok")]) == [(0, "covered"), (1, "ok")]
+
+
+def test_a_sensor_that_dies_alerts_once_though_it_flaps_or_a_scout_was_already_due():
+    steps = [advice(hour, "unknown", cause="sensor" if hour % 2 else "scouting") for hour in range(9)]
+    assert alerts(steps) == [(0, "unknown"), (1, "unknown")]
+
+
+def test_unchanged_advice_is_sent_once_a_day_and_changes_no_memory():
+    results = [result for _, result in reviews(advice(hour, "ok") for hour in range(60))]
+    assert sum(bool(result.advice_id) for result in results) == 3
+    assert len({msgspec.json.encode(result.memory) for result in results}) == 3
+
+
+@given(st.lists(st.tuples(st.sampled_from(["ok", "watch", "act", "covered", "unknown"]), st.sampled_from("ab"))))
+def test_a_repeated_forecast_sends_nothing_ids_never_repeat_and_act_is_never_left_untold(steps):
+    ids, last_act = [], None
+    for each, result in reviews(advice(6 * n, state, fieldwork=work) for n, (state, work) in enumerate(steps)):
+        again = review(result.memory, each, STATION)
+        assert (again.advice_id, again.alert_id) == (None, None)
+        ids += filter(None, [result.advice_id])
+        if each.state == "act":
+            last_act = each.time if result.alert_id else last_act
+            assert each.time - last_act < 24 * 3600
+    assert len(ids) == len(set(ids))

@@ -1,0 +1,205 @@
+"""The headline model, from records and scouting to the sentence on a phone."""
+
+import pytest
+
+from tests.support.basics import json_lines, mild_weather, run
+from tests.support.estate import Estate, at, reasons
+
+
+def raining(start, hours, mm):
+    def weather(moment):
+        wet = 0 < (moment - start).total_seconds() <= hours * 3600
+        return mild_weather(moment) | {"rain": mm / hours if wet else 0}
+
+    return weather
+
+
+def warmer(degrees):
+    return lambda moment: mild_weather(moment) | {"temperature": mild_weather(moment)["temperature"] + degrees}
+
+
+@pytest.fixture
+def estate(tmp_path):
+    return Estate(tmp_path).weather(24)
+
+
+def test_a_scouted_outbreak_gets_a_dose_a_total_and_a_deadline(estate):
+    options = ("--config", estate.path, "--at", "2026-03-10T09:00")
+    run("scout", "north", "disease_index=6", "bud=20", "bronze=60", "light_green=20", "mature=0", *options)
+    (advice,) = json_lines(run("advise", "--json", *options).stdout)
+    assert advice["text"] == "north: dust 15-18 kg/ha sulphur (180-216 kg) by 13 Mar"
+    assert (advice["state"], advice["basis"], advice["time"]) == ("act", "simulated", "2026-03-10T09:00:00+08:00")
+    assert advice["inputs"]["week_temperature"] == pytest.approx(22, abs=0.01)
+    assert advice["estimated"] == ["solar"]
+    assert "the product label and local law come first" in advice["reasons"]
+
+
+def test_doses_are_zero_or_on_the_published_steps(estate):
+    for hour, index in enumerate([0, 1, 2, 3, 4.5, 6, 10, 20, 50, 80, 95, 100]):
+        estate.scout(at(9, hour), index)
+        advice = estate.advice(at(9, hour))
+        doses = {advice.low, advice.value, advice.high}
+        assert doses <= {9, 10.5, 12, 13.5, 15, 16.5, 18, 19.5} if advice.state == "act" else doses == {0}
+        assert advice.state in ("act", "watch")
+
+
+@pytest.mark.parametrize(("degrees", "index", "state"), [(0, 0, "watch"), (10, 40, "watch"), (10, 1, "ok")])
+def test_a_young_canopy_is_ok_only_with_a_low_index_in_hostile_weather(tmp_path, degrees, index, state):
+    estate = Estate(tmp_path).weather(10, warmer(degrees))
+    estate.scout(at(9), index)
+    advice = estate.advice(at(9, 1))
+    assert advice.state == state
+    assert "scout again by" in advice.text("en")
+
+
+def test_scouting_over_seven_days_old_asks_for_a_scout(estate):
+    estate.scout(at(8))
+    fresh, old = estate.advices(at(15), at(15, 1))
+    assert (fresh.state, old.state, old.value) == ("act", "unknown", None)
+    assert old.text("en") == "north: scout the block by 17 Mar: the scouting of 9 Mar is too old"
+
+
+@pytest.mark.parametrize(("latitude", "last_quiet_day"), [(19.5, 319), (-11, 135)])
+def test_a_mature_canopy_is_quiet_until_its_next_season(tmp_path, latitude, last_quiet_day):
+    estate = Estate(tmp_path, latitude=latitude).weather(10)
+    estate.scout(at(9), 30, mature=95)
+    assert {a.state for a in estate.advices(at(9), at(30), at(last_quiet_day))} == {"ok"}
+    estate.weather(10, start=at(last_quiet_day - 8))
+    assert "scout the block by" in estate.advice(at(last_quiet_day + 1)).text("en")
+
+
+def test_a_new_station_says_how_many_days_it_needs(tmp_path):
+    estate = Estate(tmp_path)
+    assert "needs 6 more day" in estate.advice(at(0)).text("en")
+    estate.weather(7).scout(at(2))
+    assert "needs 4 more day" in estate.advice(at(2, 5)).text("en")
+    assert estate.advice(at(6)).state == "act"
+
+
+def test_a_dead_sensor_gives_unknown_and_is_named(tmp_path):
+    estate = Estate(tmp_path).weather(12, lambda m: mild_weather(m) | ({"humidity": None} if m > at(10) else {}))
+    estate.scout(at(9), 0)
+    alive, dead = estate.advices(at(10, 3), at(10, 4))
+    assert (alive.state, dead.state) == ("watch", "unknown")
+    assert dead.text("en") == "north: no advice: no sound humidity reading since 11 Mar; check the sensor"
+
+
+def test_inputs_far_outside_the_training_range_are_said_so(tmp_path):
+    estate = Estate(tmp_path).weather(10, warmer(-50))
+    estate.scout(at(9))
+    assert "mean temperature is well outside" in reasons(estate.advice(at(9)))
+
+
+def sprayed(tmp_path, weather=mild_weather, settings="", **spray):
+    estate = Estate(tmp_path, settings=settings).weather(24, weather)
+    estate.scout(at(9))
+    estate.enter("spray", at(9, 6), dose=15, **spray)
+    return estate
+
+
+def test_cover_lasts_seven_dry_days(tmp_path):
+    estate = sprayed(tmp_path)
+    assert [a.state for a in estate.advices(at(9, 5), at(9, 6), at(16, 5), at(16, 6))] == [
+        *("act", "covered", "covered", "unknown")
+    ]
+    assert "has run out" in reasons(estate.advice(at(16, 6)))
+
+
+@pytest.mark.parametrize(
+    ("start", "mm", "state", "words"),
+    [
+        (at(10), 10, "covered", "about 80%"),
+        (at(10), 25, "act", "washed off"),
+        (at(9, 6), 2, "act", "before the spray of 10 Mar had settled"),
+    ],
+)
+def test_rain_wears_the_cover_away_and_restores_act(tmp_path, start, mm, state, words):
+    advice = sprayed(tmp_path, raining(start, 2, mm)).advice(at(11))
+    assert advice.state == state
+    assert words in reasons(advice)
+
+
+def test_cover_is_not_vouched_for_across_unmeasured_rain(tmp_path):
+    estate = sprayed(tmp_path, lambda m: None if at(10) < m < at(10, 12) else mild_weather(m))
+    advice = estate.advice(at(11))
+    assert advice.state == "unknown"
+    assert "rain was not measured" in advice.text("en")
+
+
+def test_part_of_a_block_is_no_cover_until_the_rest_is_done(tmp_path):
+    estate = sprayed(tmp_path, area_ha=4)
+    assert estate.advice(at(9, 7)).state == "act"
+    assert "33% of the block" in reasons(estate.advice(at(9, 7)))
+    estate.enter("spray", at(10, 6), dose=15, area_ha=8)
+    assert estate.advice(at(10, 7)).state == "covered"
+
+
+@pytest.mark.parametrize(
+    ("settings", "words"),
+    [
+        ("least_interval_days = 5", "least interval of 5 days runs until 15 Mar"),
+        ("season_cap_kg_ha = 25", "cap of 25 kg/ha"),
+        ("season_cap_sprays = 1", "cap of 1 sprays"),
+    ],
+)
+def test_the_label_holds_a_spray_back_and_says_so(tmp_path, settings, words):
+    advice = sprayed(tmp_path, raining(at(10), 2, 30), settings).advice(at(11))
+    assert (advice.state, advice.high, advice.total_kg) == ("watch", 0, None)
+    assert words in advice.text("en")
+
+
+def test_the_cap_trims_a_dose_and_re_entry_is_given(tmp_path):
+    advice = sprayed(tmp_path, raining(at(10), 2, 30), "season_cap_kg_ha = 32\nreentry_hours = 48").advice(at(11))
+    assert (advice.state, advice.low, advice.high) == ("act", 15, 16.5)
+    assert "keep out of the block until 06:00 on 12 Mar" in reasons(advice)
+
+
+def test_sulphur_after_oil_carries_a_warning(tmp_path):
+    estate = Estate(tmp_path).weather(24)
+    estate.enter("spray", at(1), dose=5, product="Mineral Oil")
+    estate.scout(at(12))
+    assert "Mineral Oil was sprayed on 2 Mar" in reasons(estate.advice(at(12)))
+
+
+def test_dust_wants_a_calm_damp_dawn(tmp_path):
+    estate = Estate(tmp_path).weather(
+        16, lambda m: mild_weather(m) | {"wind_speed": 0.5 + (m >= at(15)) * 2 + m.hour / 20}
+    )
+    estate.scout(at(14))
+    dawn, noon, windy = estate.advices(at(14, 6), at(14, 12), at(15, 6))
+    assert (dawn.spray_now, noon.spray_now, windy.spray_now) == (True, False, False)
+    assert dawn.usual_hours == [5]  # sunrise is near 07:00, and the made-up air is under 85% after 06:00
+    assert "the wind is over 2 m/s" in reasons(windy)
+
+
+@pytest.mark.parametrize(
+    ("temperature", "humidity", "now", "words"),
+    [(20, 50, True, "are right"), (30, 30, False, "Delta-T is over 10"), (18, 95, True, "with care")],
+)
+def test_a_liquid_wants_its_delta_t_window(tmp_path, temperature, humidity, now, words):
+    def weather(moment):
+        return (
+            {"temperature": temperature, "humidity": humidity, "rain": 0, "wind_speed": 2}
+            if moment == at(3, 12)
+            else (mild_weather(moment) | {"wind_speed": 1 + moment.hour / 20} if moment < at(3, 10) else None)
+        )
+
+    advice = (
+        Estate(tmp_path, models=["potato-late-blight"], settings="humid_hours = 2")
+        .weather(4, weather)
+        .advice(at(3, 12))
+    )
+    assert (advice.state, advice.spray_now) == ("act", now)
+    assert words in reasons(advice)
+
+
+def test_replay_uses_what_had_been_observed_whenever_it_was_entered(estate):
+    wrong = estate.scout(at(9, 8), 0)
+    estate.enter("scouting", at(9, 8), wrong.id, disease_index=20, bronze=100)
+    rows = json_lines(
+        run("replay", "--json", "--from", "2026-03-10", "--to", "2026-03-11", "--config", estate.path).stdout
+    )
+    assert [(row["time"][:16], row["state"]) for row in rows] == [
+        ("2026-03-10T00:00", "unknown"),
+        ("2026-03-11T00:00", "act"),
+    ]

@@ -1,0 +1,52 @@
+"""A station's config and store in the test's own process, fed through the real importer."""
+
+from datetime import datetime, timedelta
+from zoneinfo import ZoneInfo
+
+from agent.advice.adviser import Adviser
+from agent.advice.fieldwork import Fieldwork
+from agent.config import load_config
+from agent.files.weather import load_weather
+from agent.store.database import Database
+from tests.support.basics import mild_weather, write_config, write_weather
+
+START = datetime(2026, 3, 1, tzinfo=ZoneInfo("Asia/Shanghai"))
+
+
+def at(days, hours=0):
+    return START + timedelta(days, hours=hours)
+
+
+class Estate:
+    def __init__(self, folder, **config):
+        folder.mkdir(exist_ok=True)
+        self.folder = folder
+        self.path = write_config(folder, **config)
+        self.config = load_config(self.path)
+        self.database = Database(self.config.station.data_dir)
+
+    def weather(self, days, weather=mild_weather, minutes=60, start=START):
+        file = write_weather(self.folder / "weather.csv", start, start + timedelta(days), weather, minutes)
+        load_weather(file, self.database, self.config.station.zone)
+        return self
+
+    def enter(self, kind, when, replaces=None, **values):
+        fieldwork = Fieldwork(self.config, self.database, at(300).timestamp())
+        entry = fieldwork.entry(kind, "north", values, int(when.timestamp()), replaces=replaces)
+        fieldwork.record(entry)
+        return entry
+
+    def scout(self, when, disease_index=6, mature=0):
+        young = 100 - mature
+        shares = {"bud": young * 0.2, "bronze": young * 0.6, "light_green": young * 0.2, "mature": mature}
+        return self.enter("scouting", when, disease_index=disease_index, **shares)
+
+    def advices(self, *times):
+        return list(Adviser(self.config, self.database).at_times([int(when.timestamp()) for when in times]))
+
+    def advice(self, when):
+        return self.advices(when)[-1]
+
+
+def reasons(advice):
+    return " | ".join(reason.render() for reason in advice.reasons)
