@@ -1,9 +1,9 @@
 """Checking minisign signatures (https://jedisct1.github.io/minisign/).
 
-    public key   "Ed", key id (8), Ed25519 key (32)
-    line 2       "ED", key id (8), signature (64) of the file's BLAKE2b-512
-    line 3       trusted comment: TEXT
-    line 4       signature (64) of the first signature and TEXT
+public key   "Ed", key id (8), Ed25519 key (32)
+line 2       "ED", key id (8), signature (64) of the file's BLAKE2b-512
+line 3       trusted comment: TEXT
+line 4       signature (64) of the first signature and TEXT
 """
 
 import hashlib

@@ -31,6 +31,10 @@ class Envelope(Table, frozen=True, kw_only=True):
     order: str
     minisig: str
 
+    @property
+    def signed(self) -> Signed:
+        return Signed(self.order.encode(), self.minisig)
+
 
 class Numbered(Table, frozen=True, kw_only=True, tag_field="kind"):
     format: int = FORMAT
@@ -62,6 +66,11 @@ class KeyList(Numbered, frozen=True, kw_only=True, tag="keys"):
 
 
 Order = Release | Rollback | KeyList
+
+
+class Keys(Struct, frozen=True):
+    roots: list[str]  # from the config; they sign key lists
+    release: list[str]  # those of the newest key list; until there is one, the roots
 
 
 class Authentic(Struct, frozen=True):

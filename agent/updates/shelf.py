@@ -1,0 +1,111 @@
+"""Keeps the ledger and the bundle files. Each change is one commit, together with the report of it."""
+
+import os
+import time
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+from msgspec.structs import replace
+
+from agent.config import Config
+from agent.store import outbox, state
+from agent.store.database import Database
+from agent.updates import minisign, topics
+from agent.updates.ledger import FOLDER, Keyring, Outcome, Report, Slot, State, path_of
+from agent.updates.orders import Keys, Release, digest
+
+T = TypeVar("T")
+
+SLOT, OUTCOME, KEYRING = "model/", "update/outcome/", "update/keys"
+
+
+class Shelf:
+    def __init__(self, config: Config, database: Database) -> None:
+        self.config = config
+        self.database = database
+        self.folder = config.station.data_dir
+
+    def keyring(self) -> Keyring | None:
+        keyring = state.get(self.database, KEYRING, Keyring)
+        return keyring if keyring and keyring.root in self.config.updates.keys else None
+
+    def keys(self) -> Keys:
+        roots, keyring = self.config.updates.keys, self.keyring()
+        return Keys(roots, keyring.keys if keyring else roots)
+
+    def slot(self, model: str) -> Slot:
+        return state.get(self.database, SLOT + model, Slot) or Slot(active=None)
+
+    def slots(self) -> dict[str, Slot]:
+        return self._under(SLOT, Slot)
+
+    def outcomes(self) -> dict[str, Outcome]:
+        return self._under(OUTCOME, Outcome)
+
+    def _under(self, prefix: str, kind: type[T]) -> dict[str, T]:
+        rows = self.database.execute("SELECT key, value FROM state WHERE key GLOB ?", (prefix + "*",))
+        return {key.removeprefix(prefix): msgspec.json.decode(value, type=kind) for key, value in rows}
+
+    def put_keyring(self, keyring: Keyring) -> None:
+        state.put(self.database, KEYRING, keyring)
+
+    def put_slot(self, model: str, slot: Slot) -> None:
+        state.put(self.database, SLOT + model, slot)
+
+    def record(self, subject: str, what: State, reason: str = "", message: str = "", settled: str = "") -> Outcome:
+        """Note an outcome and report it. The same one again costs nothing."""
+        last = state.get(self.database, OUTCOME + subject, Outcome)
+        settled = settled or (last.settled if last else "")
+        outcome = Outcome(time=int(time.time()), state=what, reason=reason[:500], message=message, settled=settled)
+        if last is None or not message or replace(outcome, time=last.time) != last:
+            with self.database.write():
+                state.put(self.database, OUTCOME + subject, outcome)
+                self.report()
+        return outcome
+
+    def report(self) -> None:
+        if self.config.mqtt:
+            report = Report(
+                release_keys=[minisign.key_id(key) for key in self.keys().release],
+                models={model: replace(slot, numbers={}) for model, slot in self.slots().items()},
+                outcomes=self.outcomes(),
+            )
+            outbox.add(self.database, topics.REPORT, msgspec.json.encode(report), outbox.Priority.STATUS, retain=True)
+
+    def path(self, sha256: str) -> Path:
+        return self.folder / path_of(sha256)
+
+    def read(self, sha256: str) -> bytes | None:
+        """A bundle that is here and whole."""
+        path = self.path(sha256)
+        return bundle if path.is_file() and digest(bundle := path.read_bytes()) == sha256 else None
+
+    def is_running(self, release: Release) -> bool:
+        running = self.slot(release.model).running
+        same = running and (running.sha256, running.sequence) == (release.sha256, release.sequence)
+        return bool(same and self.read(release.sha256))
+
+    def store(self, sha256: str, bundle: bytes) -> None:
+        """Make the file whole and durable. Call it inside the write that names it, or `sweep` may take it."""
+        path = self.path(sha256)
+        path.parent.mkdir(exist_ok=True)
+        with (partial := path.with_suffix(".part")).open("wb") as file:
+            file.write(bundle)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+        for folder in (path.parent, self.folder):
+            descriptor = os.open(folder, os.O_RDONLY)
+            try:
+                os.fsync(descriptor)
+            finally:
+                os.close(descriptor)
+
+    def sweep(self) -> None:
+        """Remove the bundles that no slot names, and what a power cut left half written."""
+        with self.database.write():
+            wanted = {self.path(held.sha256) for slot in self.slots().values() for held in slot.held}
+            for path in (self.folder / FOLDER).glob("?" * 64 + ".*"):
+                if path not in wanted:
+                    path.unlink()

@@ -1,0 +1,54 @@
+"""`leafcast-fleet enrol`."""
+
+from argparse import ArgumentParser, Namespace
+from typing import get_args
+
+from deploy import roster
+from deploy.access import Role
+from deploy.cli import options
+from deploy.signer import root_public
+from firmware_bridge.errors import InputError
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("names", nargs="+", type=options.name, metavar="NAME", help="a station's id, or a login")
+    parser.add_argument("--role", choices=get_args(Role), default="station", help="default: station")
+    options.add_stations(parser, "--only", "the stations that a person or a bridge may reach; default: all")
+    parser.add_argument(
+        "--broker", metavar="URL", help="needed the first time: mqtts://HOST:8883, as stations reach it"
+    )
+    options.add_folder(parser)
+
+
+def run(args: Namespace) -> None:
+    enrolled, root_key = roster.load(args.dir), root_public(args.dir)
+    wanted: dict[str, Role] = {roster.TECHNICIAN: "technician", roster.WATCHER: "viewer"}
+    _check(args, enrolled, wanted, root_key)
+    wanted |= dict.fromkeys(args.names, args.role)
+    if args.broker and args.broker != enrolled.broker:
+        roster.set_broker(args.dir, enrolled, args.broker)
+    for name, role in wanted.items():
+        if name not in enrolled.members:  # one that is there keeps its password, or it would be locked out
+            roster.add(args.dir, enrolled, name, role, args.only if name in args.names else [])
+        roster.write_login(args.dir, enrolled, name, root_key)
+    roster.save(args.dir, enrolled)
+    options.print_table((name, args.role, str(roster.credentials_of(args.dir, name))) for name in args.names)
+    options.note(f"Now give the broker its new rules: `sudo sh {args.dir / 'broker' / 'install.sh'}` on its machine.")
+
+
+def _check(args: Namespace, enrolled: roster.Roster, own: dict[str, Role], root_key: str | None) -> None:
+    if not (args.broker or enrolled.broker):
+        raise InputError("the fleet has no broker yet; give --broker mqtts://HOST:8883, as stations will reach it")
+    if args.role == "station" and not root_key:
+        raise InputError(f"{args.dir} has no key for stations to trust; run `leafcast-fleet keygen` first")
+    if args.role == "station" and args.only:
+        raise InputError("a station reaches only itself; leave out --only, or give a --role")
+    spelled = {name.casefold(): name for name in [*own, *enrolled.members]}  # some disks ignore letter case
+    for name in args.names:
+        if (other := spelled.setdefault(name.casefold(), name)) != name:
+            raise InputError(f"{name} differs from {other} only in letter case; choose another name")
+        member = enrolled.members.get(name)
+        if own.get(name, args.role) != args.role or (
+            member and (member.role, member.stations) != (args.role, args.only)
+        ):
+            raise InputError(f"{name} is enrolled with other rights; revoke it first, or choose another name")

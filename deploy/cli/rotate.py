@@ -1,0 +1,42 @@
+"""`leafcast-fleet rotate`."""
+
+from argparse import ArgumentParser, Namespace
+from contextlib import nullcontext
+from pathlib import Path
+
+from agent.updates import topics
+from agent.updates.orders import KeyList
+from deploy import roster
+from deploy.cli import options
+from deploy.keys import SecretKey, read_public
+from deploy.link import Link
+from deploy.signer import RELEASE_KEY, ROOT_KEY, Signer, root_public, save_order
+from firmware_bridge.errors import InputError
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--also", type=Path, action="append", default=[], metavar="FILE", help="another signer's public key"
+    )
+    options.add_folder(parser)
+    options.add_key(parser, "the folder's root.key")
+    options.add_broker(parser)
+
+
+def run(args: Namespace) -> None:
+    root = Signer(args.key or args.dir / ROOT_KEY, args.dir)
+    if (known := root_public(args.dir)) and known != root.key.public:
+        raise InputError(f"{args.key} is not this fleet's root key; give the one that `keygen` made")
+    key = SecretKey.generate()
+    order = KeyList(sequence=root.next_number(), keys=[key.public, *map(read_public, args.also)])
+    online = args.broker or args.login or roster.load(args.dir).broker
+    # The broker is reached first, so that failing to reach it changes nothing.
+    with Link(options.login(args, roster.TECHNICIAN)) if online else nullcontext() as link:
+        key.save(args.dir / RELEASE_KEY)
+        save_order(path := args.dir / "keys.json", root.envelope(order))
+        if link:
+            link.retain({topics.KEYS: root.message(order)})
+    print(f"Models are now signed with key {key.id}. Keep {ROOT_KEY} offline: only `rotate` needs it.")
+    if online:
+        print("Stations take the new list when they connect. Repeat any rollout that some have yet to take.")
+    print(f"A station with no broker takes it from a USB stick: `leafcast install {path}`.")
