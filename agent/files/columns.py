@@ -7,7 +7,7 @@ from contextlib import suppress
 from msgspec import Struct
 
 from agent.files.cells import fold, is_blank, key, parse_number
-from agent.files.headings import OWN_NAMES, QUANTITIES, Heading, read_heading
+from agent.files.headings import INTERVALS, OWN_NAMES, QUANTITIES, Heading, read_heading
 from agent.files.options import Options
 from agent.files.units import SYSTEMS, US_UNITS, Unit, own_unit, parse_unit, unit_names
 from agent.files.values import COMPASS, split_unit
@@ -59,7 +59,7 @@ def choose_columns(
     header: Header, taken: set[int], daily: bool, step_s: float, options: Options
 ) -> tuple[list[Column], list[str]]:
     """The columns to read, and notes on any that had to be left out."""
-    wanted = set(DAILY_FIELDS) if daily else {*FIELDS, "rain_total", "seconds"}
+    wanted = set(DAILY_FIELDS) if daily else {*FIELDS, "rain_total", *INTERVALS}
     candidates = [
         candidate
         for index in range(len(header.plain))
@@ -185,7 +185,7 @@ def _with_units(
         if unit is None and candidate.own and not foreign:
             unit = own_unit(quantity)
         if unit is None:
-            lacking += [candidate] * (field not in ("seconds", "battery"))  # a bare `Battery` is often just a flag
+            lacking += [candidate] * (field not in (*INTERVALS, "battery"))  # a bare `Battery` is often just a flag
             continue
         tags = candidate.read.tags
         if field == "rain" and not unit.span and ("rate" in tags or ("hourly" in tags and step_s < 3600)):
@@ -218,7 +218,8 @@ def _left_out(header: Header, lacking: list[Candidate]) -> list[str]:
             f"it gives no unit for {headings}; pass --units metric or --units us, or choose in --units {each}"
         )
     return [
-        f"{header.headings[candidate.index]!r} was left out, as it has no unit; to read it, pass --units {choices(candidate)}"
+        f"{header.headings[candidate.index]!r} was left out, as it has no unit; "
+        f"to read it, pass --units {choices(candidate)}"
         for candidate in lacking
         if candidate.numbers
     ]

@@ -8,8 +8,9 @@ from agent.files.units import ENDINGS, Unit, take_unit
 from agent.files.words import MEANINGS, meaning, tokens, unglue
 from agent.weather.fields import DAILY_FIELDS, FIELDS
 
+INTERVALS = ("seconds", "rain_seconds")  # of a record, and of its rain where that gathered for longer
 # Headings that are our own field names are in our own units.
-OWN_NAMES = {*FIELDS, *DAILY_FIELDS, "rain_total", "seconds"}
+OWN_NAMES = {*FIELDS, *DAILY_FIELDS, "rain_total", *INTERVALS}
 
 
 class Rule(NamedTuple):
@@ -48,7 +49,11 @@ RULES = [
     Rule("sunshine", "sunshine", "sunshine"),
     Rule("seconds", "interval", "interval", "time end"),
 ]
-QUANTITIES = {rule.field: rule.quantity for rule in RULES} | {"tmean": "temperature", "rain_total": "rain"}
+QUANTITIES = {rule.field: rule.quantity for rule in RULES} | {
+    "tmean": "temperature",
+    "rain_total": "rain",
+    "rain_seconds": "interval",
+}
 _KINDS = frozenset(
     "temperature humidity rain wind direction pressure solar sunshine battery moisture wet".split()  # noqa: SIM905
 )
@@ -71,8 +76,8 @@ def read_heading(heading: str, field: str | None = None) -> Heading | None:
     """`heading` has ` | ` between the rows of the header. With `field`, only its unit is in question."""
     heading = re.sub(r"\((LGR )?S/N.*", "", heading[:200])  # serial numbers and the owner's label
     heading = re.sub(r"(?i)(?<![a-z])in(?=[ |_]*(temp|hum))|(?<=temp)in|(?<=humidity)in", " indoor ", heading)
-    if key(heading) == "seconds":
-        return Heading("seconds", None, "", frozenset(), 0)
+    if key(heading) in INTERVALS:
+        return Heading(key(heading), None, "", frozenset(), 0)
     tags = meaning(_words(heading))[0]
     if "temperature" in tags and tags & _KINDS != {"temperature"} and " | " in heading and not field:
         # A group such as "Temp and Humidity" names the sensor; the name under it says which of the two this is.

@@ -10,6 +10,7 @@ from agent.files.cells import decimal_mark, key
 from agent.files.columns import Column, Header, choose_columns
 from agent.files.dates import date_order, find_zone, fixed_zone, parse_clock, parse_day, swap_day_and_month
 from agent.files.header import NoTable, Sheet
+from agent.files.headings import INTERVALS
 from agent.files.layouts import Layout, find_layout, plain_headings
 from agent.files.options import Options
 from agent.files.stamps import TimeColumns
@@ -99,11 +100,12 @@ def make_plan(sheet: Sheet, details: list[list[str]], options: Options) -> Plan:
             if day is not None and clock
         }
     )
-    step_s = min((later - earlier for earlier, later in pairwise(stamps)), default=0)
+    gaps = sorted(later - earlier for earlier, later in pairwise(stamps)) or [0]
+    step_s = gaps[(len(gaps) - 1) // 2]
     daily = not any(clocks) or _once_a_day(header, stamps)
     site = _site(header, options)
     columns, notes = choose_columns(header, {*time.parts.values()}, daily, DAY if daily else step_s, options)
-    if not {column.field for column in columns} - {"seconds"}:
+    if not {column.field for column in columns} - set(INTERVALS):
         raise NoTable(f"no weather column was found; name one with --column temperature=HEADING, of: {header.listed()}")
     decimal = options.decimal or decimal_mark(cell for column in columns for cell in head.columns[column.index])
     zone = _zone(sheet, time, details) or (layout.zone if layout else None)

@@ -12,13 +12,15 @@ from agent.files.cells import Memo, key, unguard
 from agent.files.columns import Column
 from agent.files.dates import parse_clock
 from agent.files.header import is_summary
+from agent.files.headings import INTERVALS
 from agent.files.plan import Chunk, Plan, chunks
 from agent.files.report import ColumnReport, Report
 from agent.files.second_look import Evidence
 from agent.files.stamps import LocalClock
 from agent.files.values import Values
 from agent.intake.batch import Batch
-from agent.weather.times import DAY
+from agent.intake.cadence import Cadence
+from agent.weather.times import DAY, HOUR
 from firmware_bridge.errors import InputError
 
 MAX_SITES = 2000
@@ -39,7 +41,7 @@ class Reader:
         self._zone, self._only_site = zone or UTC, only_site
         self._days = Memo(plan.day)
         self._clocks = Memo(parse_clock)
-        self._site_names = Memo(lambda cell: unguard(cell.strip()))
+        self._site_names: Memo[str, str] = Memo(lambda cell: unguard(cell.strip()))
         stand_ins = plan.layout.stand_ins if plan.layout else {}
         exported = "seconds" in plan.sheet.names
         self._values = [Values(column.field, column.unit, plan.decimal, stand_ins, exported) for column in plan.columns]
@@ -56,19 +58,16 @@ class Reader:
         day_texts, clock_texts = self.plan.time.texts(chunk.columns)
         days, clocks = self._days.each(day_texts), self._clocks.each(clock_texts)
         self._check_system(chunk, days)
-        groups: dict[str, list[int] | None] = {"": None}
-        if self.plan.site is not None:
-            names = self._site_names.each(chunk.columns[self.plan.site])
-            groups = {names[0]: None}
-        else:
-            names = [""] * len(days)
+        names = [""] * len(days) if self.plan.site is None else self._site_names.each(chunk.columns[self.plan.site])
+        groups: dict[str, list[int]] = {}
         if None in days or None in clocks or len(set(names)) > 1:
-            groups = {}
             for position, (name, day, clock) in enumerate(zip(names, days, clocks, strict=True)):
                 if day is None or clock is None:
                     self._skip_untimed(chunk, position)
                 else:
                     groups.setdefault(name, []).append(position)
+        else:
+            groups[names[0]] = list(range(len(days)))
         for site, positions in groups.items():
             if site not in self.sites:
                 if len(self.sites) == MAX_SITES:
@@ -129,10 +128,11 @@ class Reader:
                 self.report.skip(
                     "cells", f"{column.field} is not a number", len(unreadable), lines[first], texts[first]
                 )
-        stated = columns.pop("seconds", None)
-        seconds = stated and [round(value) if value and 1 <= value <= DAY else None for value in stated]
+        columns.pop("rain_seconds", None)
+        stated = columns.pop("seconds", ())
+        seconds = [round(value) if value and 1 <= value <= DAY else None for value in stated] or None
         for column in self.plan.columns:
-            if column.field != "seconds":
+            if column.field not in INTERVALS:
                 if column.unit.span:
                     spans = [DAY] * len(times) if self.plan.daily else _spans(times, seconds, self.plan.step_s)
                     columns[column.field] = _over(columns[column.field], spans, column.unit.span)
@@ -156,7 +156,7 @@ def describe(plan: Plan, report: Report) -> None:
     report.time_from = " and ".join(repr(headings[index]) for index in plan.time.parts.values())
     for column in plan.columns:
         known = any((tally.field, tally.heading) == (column.field, column.heading) for tally in report.columns)
-        if not known and column.field != "seconds":
+        if not known and column.field not in INTERVALS:
             report.columns.append(ColumnReport(column.field, column.heading, column.unit.name))
     used = {plan.site, *plan.time.parts.values(), *(column.index for column in plan.columns)}
     unused = (heading for index, heading in enumerate(headings) if heading and index not in used)
@@ -167,8 +167,8 @@ def describe(plan: Plan, report: Report) -> None:
         report.note(f"the codes and units are those of {plan.layout.name} files")
 
 
-def _picked(positions: list[int] | None, cells: Sequence[Any]) -> Sequence[Any]:
-    return cells if positions is None else [cells[position] for position in positions]
+def _picked(positions: list[int], cells: Sequence[Any]) -> Sequence[Any]:
+    return cells if len(positions) == len(cells) else [cells[position] for position in positions]
 
 
 def _over(values: list[float | None], spans: list[int], span: str) -> list[float | None]:
@@ -178,12 +178,10 @@ def _over(values: list[float | None], spans: list[int], span: str) -> list[float
 
 
 def _spans(times: list[int], stated: Sequence[int | None] | None, step_s: int) -> list[int]:
-    """The time since the row before, unless that is a gap in the record."""
+    """Each row's interval, by the rule that will give the stored record its own."""
     ordered = sorted(set(times))
-    gaps = [later - earlier for earlier, later in pairwise(ordered)] or [step_s or 3600]
-    spans = {}
-    for position, time in enumerate(ordered):
-        near = sorted(gaps[max(position - 4, 0) : position + 3])
-        usual, gap = near[(len(near) - 1) // 2], gaps[max(position - 1, 0)]
-        spans[time] = gap if gap <= 1.5 * usual else usual
+    usual = min(step_s, DAY) or HOUR
+    cadence = Cadence([usual])
+    spans = {later: cadence.interval(later - earlier, usual) for earlier, later in pairwise(ordered)}
+    spans[ordered[0]] = min((spans[time] for time in ordered[1:4]), default=usual)
     return [given or spans[time] for time, given in zip(times, stated or [None] * len(times), strict=True)]

@@ -27,9 +27,10 @@ class Table(Struct, frozen=True):
 
     path: Path
     headings: list[str]
-    lines: list[int]  # of each row, in the file
-    rows: list[list[str]]  # as wide as the headings
+    units: list[str]  # what the header has beneath each heading
     options: Options
+    lines: list[int] = []  # of each row, in the file
+    rows: list[list[str]] = []  # as wide as the headings
 
     def find(self, *names: str) -> int | None:
         """The position of the first of these columns that the table has."""
@@ -46,10 +47,14 @@ class Table(Struct, frozen=True):
         kept = list(wanted)
         return structs.replace(self, lines=list(compress(self.lines, kept)), rows=list(compress(self.rows, kept)))
 
-    def texts(self, name: str) -> list[str]:
+    def position(self, name: str) -> int:
         position = self.find(name)
         if position is None:
             raise InputError(f"{self.path} has no column {name}; it has {', '.join(self.headings[:40])}")
+        return position
+
+    def texts(self, name: str) -> list[str]:
+        position = self.position(name)
         return [row[position] for row in self.rows]
 
     def numbers(self, name: str) -> list[float | None]:
@@ -138,11 +143,20 @@ def read_table(path: Path, options: Options | None = None) -> Table:
     return table.only(status not in SUPERSEDED for status in table.texts("status"))
 
 
-def whole_table(path: Path, sheet: Sheet, options: Options) -> Table:
+def empty_table(path: Path, sheet: Sheet, options: Options) -> Table:
     headings = [name or heading for name, heading in zip(sheet.names, sheet.headings, strict=True)]
     while headings and not headings[-1]:
         headings.pop()
-    width = len(headings)
+    units = [
+        f"{whole} | ".partition(f"{name} | ")[2].strip(" |")
+        for name, whole in zip(headings, sheet.headings, strict=False)
+    ]
+    return Table(path, headings, units, options)
+
+
+def whole_table(path: Path, sheet: Sheet, options: Options) -> Table:
+    table = empty_table(path, sheet, options)
+    headings, width = table.headings, len(table.headings)
     limit = min(MAX_ROWS, MAX_CELLS // len(sheet.names))
     filled = (row for row in sheet.rows() if "".join(row[1]).strip(" `"))
     lines, rows = [], []
@@ -156,4 +170,4 @@ def whole_table(path: Path, sheet: Sheet, options: Options) -> Table:
             raise InputError(f"line {line} has more cells than there are headings; put quotes around any with a comma")
         lines.append(line)
         rows.append(cells[:width] + [""] * (width - len(cells)))
-    return Table(path, headings, lines, rows, options)
+    return structs.replace(table, lines=lines, rows=rows)

@@ -145,7 +145,8 @@ def _days(batches: Iterable[Batch], report: Report) -> Iterator[tuple[date, dict
             yield to_date(start // DAY), dict(zip(batch.columns, values, strict=True))
     if clashes * 2 >= len(seen) > 0:
         raise InputError(
-            "it has several rows for a date but no time of day; head that column `time`, or name a site's with --column site=HEADING"
+            "it has several rows for a date but no time of day; "
+            "head that column `time`, or name a site's with --column site=HEADING"
         )
     if seen:
         report.first, report.last = (to_date(start // DAY).isoformat() for start in (min(seen), max(seen)))

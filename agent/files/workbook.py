@@ -29,7 +29,7 @@ def read_sheets(path: Path) -> list[tuple[str, list[list[str]]]]:
 
 def _check_size(path: Path) -> None:
     too_large = InputError(
-        f"the workbook is over the limit of {MAX_UNPACKED_BYTES >> 20} MiB unpacked or {MAX_CELLS} cells; save it as CSV"
+        f"it is over the limit of {MAX_UNPACKED_BYTES >> 20} MiB unpacked or {MAX_CELLS} cells; save it as CSV"
     )
     with zipfile.ZipFile(path) as archive:
         if "xl/workbook.xml" not in archive.namelist():
