@@ -3,7 +3,8 @@
 from collections import deque
 
 from agent.intake.arrivals import Draft
-from agent.intake.clock import EARLIEST
+from agent.intake.checks import Checker
+from agent.intake.clock import EARLIEST, State
 from agent.intake.counter import MM
 from agent.intake.limits import LIMITS
 from agent.store import merge, rows
@@ -25,6 +26,7 @@ class Dating:
         self.owed_shift = 0  # by how much they are to move at the next commit
         self.held: deque[Draft] = deque()  # not stored, because the clock is known to be behind
         self._slack_s = SLACK_S + record_seconds
+        self._waiting = True  # for the clock to be set
         self._owed_rain = 0
 
     def is_behind(self, wall: float) -> bool:
@@ -35,13 +37,17 @@ class Dating:
         if len(self.held) > MAX_HELD:
             self._drop(self.held.popleft())
 
-    def release(self, database: Database, behind: bool) -> list[Draft]:
+    def release(self, database: Database, state: State) -> list[Draft]:
         """The held records that can be stored. One dated on top of stored weather gives up all but its rain."""
         if not self.held:
             return []
         first, last = self.held[0].row, self.held[-1].row
-        if behind and (last.time < EARLIEST or last.time - first.start < HOLD_S or is_covered(database, last.time)):
+        if state != "confirmed" and (last.time < EARLIEST or is_covered(database, last.time)):
             return []
+        if state == "wrong" and self.is_behind(last.time):
+            if self._waiting and last.time - first.start < HOLD_S:
+                return []
+            self._waiting = False
         free = []
         while self.held:
             draft = self.held.popleft()
@@ -75,6 +81,9 @@ class Dating:
         database.connection.executemany("DELETE FROM weather WHERE time = ?", ((time,) for time in self.stored))
         moving.sort(key=lambda row: row.time)
         self.shift(moving, self.owed_shift)
+        checker = Checker.primed(database, moving[0].time) if moving else Checker()
+        for row in moving:
+            checker.flag(row)  # they were judged against weather that was not, after all, just before them
         return [added.time for row in moving for added in merge.store(database, row)]
 
 

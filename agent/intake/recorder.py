@@ -160,8 +160,9 @@ class Recorder:
 
     def _close_arrivals(self) -> None:
         draft = self._arrivals.close()
-        if draft and self.clock.behind:
+        if draft and (self.clock.behind or self._dating.held):
             self._dating.hold(draft)
+            self._release_held()
         elif draft:
             self._queue_arrival(draft)
         if not self._dating.held:
@@ -238,12 +239,15 @@ class Recorder:
 
     def _weigh_clock(self, wall: float) -> None:
         self.clock.behind = self.clock.witness is None and self._dating.is_behind(wall)
-        if released := self._dating.release(self.database, self.clock.behind):
+        self._release_held()
+        if self.clock.witness and not self._dating.owed_shift:
+            self._settle()
+
+    def _release_held(self) -> None:
+        if released := self._dating.release(self.database, self.clock.state):
             for draft in released:
                 self._queue_arrival(draft)
             self._save_arrivals()
-        if self.clock.witness and not self._dating.owed_shift:
-            self._settle()
 
     def _settle(self) -> None:
         """The records so far keep their dates, whatever the clock does next."""

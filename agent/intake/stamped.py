@@ -44,23 +44,25 @@ class Stream:
 
     def add(self, reading: Reading, stamp: float, monotonic: float) -> list[Row]:
         """The records that this reading completes. Its stamp is not before the last."""
-        if self._heard is not None:
-            self._pause_s = max(monotonic - self._heard, 0.9 * self._pause_s)
-        self._heard = monotonic
-        if stamp == self.stamp:
+        pause_s = 0 if self._heard is None else monotonic - self._heard
+        self._heard, self._pause_s = monotonic, max(pause_s, 0.9 * self._pause_s)
+        last, record_s = self.stamp, self._record_s
+        if stamp == last:
             return self._add_again(reading.values, stamp)
-        last = self.stamp
-        seconds = self._cadence.interval(None if last is None else max(round(stamp - last), 1), reading.seconds)
-        alone = seconds is not None and (reading.seconds is not None or JITTER * seconds >= self._record_s > 1)
+        gap = None if last is None else max(round(stamp - last), 1)
+        seconds = self._cadence.interval(gap, reading.seconds)
+        alone = seconds is not None and (reading.seconds is not None or JITTER * seconds >= max(record_s, 2))
+        if gap is not None and gap <= record_s and not alone:
+            seconds = gap  # a few lost packets leave no hole in a record
         done = [] if last is None else self._make_way(last, stamp, seconds, alone)
         if self._open is None:
-            self._open = Average(max(self._record_s, seconds or 0))
+            self._open = Average(max(record_s, seconds or 0))
             self._start = None if seconds is None else int(stamp) - seconds
         self.stamp, self._names = stamp, set()
         self._take(self._open, reading.values, stamp)
-        self.due = monotonic + max(IDLE_S, 3 * self._pause_s)
-        whole = seconds is not None and (stamp % self._record_s == 0 or seconds > self._record_s)
-        return done + self.close() if alone or whole else done
+        in_real_time = last is not None and 2 * pause_s >= stamp - last
+        self.due = monotonic + max(IDLE_S, 3 * self._pause_s) + (-stamp % record_s if in_real_time else 0)
+        return done + self.close() if alone or (seconds and stamp % record_s == 0) else done
 
     def holds(self, stamp: float) -> bool:
         """Whether the open record already speaks for that moment."""

@@ -30,7 +30,8 @@ class Merged(Struct, frozen=True):
 
 
 def _has_rain(row: Row) -> bool:
-    return "rain" in row.values and row.flag("rain") != Flag.RANGE
+    """Suspect rain did pass through the gauge, so another account of it must not bring it back as sound."""
+    return "rain" in row.values and row.flag("rain") in (Flag.GOOD, Flag.SUSPECT)
 
 
 def _improves(new: Row, old: Row, name: str) -> bool:
@@ -108,7 +109,7 @@ class _Merge:
         elif "rain" in new.values:
             for part in parts:
                 if "rain" not in part.values:
-                    part.put("rain", new.values["rain"], Flag.RANGE)
+                    part.put("rain", new.values["rain"], new.flag("rain"))
                     self._touch(part)
 
     def _add_rain(self, new: Row, empty: list[Row]) -> None:

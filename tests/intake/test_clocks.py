@@ -1,0 +1,161 @@
+import os
+
+import pytest
+
+from agent.intake.clock import RTC_FILE, SYNC_FILE
+from tests.support.intake import T0, Live, column, rain, spans
+
+HOUR, DAY = 3600, 86400
+
+
+def write(path, text="", at=0):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text)
+    os.utime(path, (at, at))
+
+
+def minutes(live, count, temperature=20, total=None):
+    for index in range(count):
+        live.send(60, temperature=temperature, rain_total=None if total is None else total + index)
+
+
+def until_two(root=None):
+    """A station that has recorded each minute up to 02:00, its counter last at 19."""
+    live = Live(record_seconds=60, wall=T0 + 2 * HOUR - 600, **({"root": root} if root else {}))
+    minutes(live, 10, total=10)
+    return live
+
+
+@pytest.mark.parametrize("boots_at", [T0 + 2 * HOUR, T0 + HOUR, T0 - 300 * DAY, 0])
+def test_records_made_before_the_clock_is_set_are_re_dated(boots_at):
+    live = Live(until_two().database, 60, boots_at)
+    minutes(live, 3, temperature=25, total=30)
+    assert live.recorder.clock.state == ("unconfirmed" if boots_at == T0 + 2 * HOUR else "wrong")
+    live.wall = T0 + 8 * HOUR + 180
+    minutes(live, 1, temperature=25, total=33)
+    assert spans(live.database)[9:] == [(2 * HOUR, 60)] + [(8 * HOUR + 60 * minute, 60) for minute in (1, 2, 3, 4)]
+    assert column(live.database, "temperature") == [20] * 10 + [25] * 4
+    assert live.recorder.clock.state == "unconfirmed"
+    assert rain(live.database) == 23
+    # The logger's account of the power cut is the rain that the counter has already brought.
+    live.send(time=T0 + 5 * HOUR, seconds=HOUR, rain=11)
+    assert rain(live.database) == 23
+
+
+def test_a_loggers_records_wait_for_a_clock_that_is_behind():
+    live = Live(until_two().database, 60, T0 + 2 * HOUR)
+    live.send(1, time=T0 + 5 * HOUR, seconds=HOUR, temperature=12, cursor="05:00")
+    assert live.recorder.cursor(0) is None
+    live.wall = T0 + 8 * HOUR
+    live.wait(1)
+    assert (spans(live.database)[-1], live.recorder.cursor(0)) == ((5 * HOUR, HOUR), "05:00")
+
+
+@pytest.mark.parametrize("confirmed", [False, True])
+@pytest.mark.parametrize("step", [DAY, HOUR - 7, -HOUR - 7, -400 * DAY])
+def test_a_step_that_is_undone_leaves_no_trace(tmp_path, step, confirmed):
+    if confirmed:
+        write(tmp_path / SYNC_FILE)
+    live = Live(until_two().database, 60, T0 + 2 * HOUR, root=tmp_path)
+    minutes(live, 3, total=20)
+    live.wall += step
+    minutes(live, 3, total=23)
+    assert live.recorder.clock.state == ("wrong" if step < 0 else "unconfirmed")
+    live.wall -= step
+    minutes(live, 3, total=26)
+    assert spans(live.database) == [(2 * HOUR + 60 * minute, 60) for minute in range(-9, 10)]
+    assert rain(live.database) == 18
+    assert len(live.published) == 9
+
+
+def test_a_confirmed_clock_that_steps_forward_leaves_its_records_alone(tmp_path):
+    write(tmp_path / SYNC_FILE)
+    live = until_two(tmp_path)
+    live.wall += DAY
+    minutes(live, 1)
+    assert spans(live.database)[-2:] == [(2 * HOUR, 60), (DAY + 2 * HOUR + 60, 60)]
+
+
+def test_a_clock_put_back_for_good_recovers_unaided_and_loses_no_rain():
+    live = Live(record_seconds=60)
+    minutes(live, 120, total=0)
+    live = Live(live.database, 60, live.wall)
+    live.wall -= HOUR
+    minutes(live, 30, 21, total=120)
+    assert live.recorder.clock.state == "wrong"
+    for _ in range(36):
+        minutes(live, 1, 21, total=150)
+    assert live.recorder.clock.state == "unconfirmed"
+    assert column(live.database, "temperature") == [20] * 120 + [21] * 6
+    assert rain(live.database) == 150
+
+
+def test_records_from_a_clock_that_was_far_ahead_do_not_block_later_ones():
+    ahead = Live(record_seconds=60, wall=T0 + 900 * DAY)
+    minutes(ahead, 3)
+    live = Live(ahead.database, 60, T0)
+    minutes(live, 70)
+    assert len(live.published) == 70
+
+
+def test_a_small_step_back_repeats_no_record():
+    live = Live(record_seconds=1)
+    for index in range(60):
+        live.wall -= 20 * (index == 10)
+        live.send(1, rain=0.1)
+    assert (len(live.published), rain(live.database)) == (40, 6)
+
+
+def test_what_confirms_the_clock(tmp_path):
+    def witness(live):
+        return live.recorder.clock.state, live.recorder.clock.witness
+
+    write(tmp_path / RTC_FILE, "86400")
+    live = Live(root=tmp_path)
+    assert witness(live) == ("unconfirmed", None)
+    live.recorder.clock.compare(T0 + DAY, T0, "phone")
+    assert witness(live) == ("wrong", None)
+    live.recorder.clock.compare(T0 + 20, T0, "phone")
+    assert witness(live) == ("confirmed", "phone")
+
+    live = Live(root=tmp_path)
+    live.send(time=T0, seconds=300, temperature=20)
+    assert witness(live) == ("unconfirmed", None)
+    live.send(time=T0 + 3, temperature=20)
+    assert witness(live) == ("confirmed", "station")
+
+    write(tmp_path / RTC_FILE, f"{T0}\n")
+    live = Live(root=tmp_path)
+    assert witness(live) == ("confirmed", "rtc")
+    write(tmp_path / SYNC_FILE, at=T0)
+    live.wait(60)
+    assert witness(live) == ("confirmed", "network")
+    live.wall += DAY
+    live.wait(1)
+    assert witness(live) == ("unconfirmed", None)
+
+
+@pytest.mark.parametrize("future", [T0 + 2 * DAY, 4e9, 1e300])
+def test_one_stamp_in_the_future_is_not_stored_and_blocks_nothing(future):
+    live = Live(wall=T0 + DAY)
+    for stamp in (T0 + HOUR, T0 + 2 * HOUR, future, T0 + 3 * HOUR):
+        live.send(0.1, time=stamp, temperature=33 if stamp == future else 20)
+    live.wait(3 * DAY)
+    assert column(live.database, "temperature") == [20, 20, 20]
+
+
+@pytest.mark.parametrize("error", [8 * HOUR, 400 * DAY, -T0, 946_684_800 - T0])
+def test_a_station_whose_clock_is_plainly_wrong_is_dated_by_arrival(error):
+    live = Live()
+    for _ in range(10):
+        live.send(60, time=live.wall + 60 + error, temperature=20, rain=0.2)
+    assert (spans(live.database), rain(live.database)) == ([(300, 300), (600, 300)], 2)
+    assert [fault.kind for fault in live.recorder.faults()] == ["clock"]
+
+
+@pytest.mark.parametrize("runs", [True, False])
+def test_a_station_clock_that_lags_or_stands_is_given_up_after_minutes(runs):
+    live = Live()
+    for minute in range(1, 21):
+        live.send(60, time=T0 - DAY + 60 * minute * runs, temperature=20 + minute / 10)
+    assert spans(live.database)[-3:] == [(600, 300), (900, 300), (1200, 300)]

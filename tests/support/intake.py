@@ -1,0 +1,68 @@
+"""A recorder on a made-up clock, and short ways to load and read back weather."""
+
+from pathlib import Path
+
+from agent.intake.batch import Batch, load
+from agent.intake.recorder import Recorder
+from agent.store import rows, weather
+from agent.store.database import Database
+from agent.store.rows import Row
+from agent.weather.fields import Flag
+from firmware_bridge.reading import Reading
+from firmware_bridge.source import Source
+
+T0 = 1_749_945_600  # 2025-06-15 00:00 UTC
+NO_SYSTEM = Path("/nonexistent")
+
+
+class Live:
+    """Drives a Recorder as the agent's loop does. `wall` is the computer's clock, which a test may step."""
+
+    def __init__(self, database=None, record_seconds=300, wall=T0, sources=1, root=NO_SYSTEM, **settings):
+        self.database = database or Database()
+        self.wall, self.monotonic, self.published = wall, 1000.0, []
+        sources = [Source(protocol="jsonl", port=f"port{index}", **settings) for index in range(sources)]
+        self.recorder = Recorder(self.database, sources, record_seconds, wall, self.monotonic, root)
+
+    def send(self, after=0, source=0, time=None, seconds=None, cursor=None, store=True, **values):
+        self.wall += after
+        self.monotonic += after
+        self.recorder.add(source, Reading(values, time, seconds, cursor), self.wall, self.monotonic)
+        self.wait(0, store)
+
+    def wait(self, seconds, store=True):
+        self.wall += seconds
+        self.monotonic += seconds
+        self.recorder.tick(self.wall, self.monotonic)
+        if store and self.recorder.pending:
+            with self.recorder.storing() as records:
+                self.published += records
+
+
+def load_columns(database=None, step=3600, start=T0, wrap=None, **columns):
+    """Rows that end `step`, 2 `step`, ... after `start`."""
+    database = database or Database()
+    count = len(next(iter(columns.values())))
+    load(database, [Batch([start + step * (index + 1) for index in range(count)], columns)], rain_counter_mm=wrap)
+    return database
+
+
+def column(database, name, raw=False):
+    return [row[2] for row in weather.records(database, [name], 0, 1 << 40, raw)]
+
+
+def spans(database):
+    """(end, seconds) of each record, with the end counted from T0."""
+    return [(time - T0, seconds) for time, seconds in weather.records(database, [], 0, 1 << 40)]
+
+
+def rain(database):
+    return round(sum(filter(None, column(database, "rain"))), 3)
+
+
+def stored(database):
+    return [Row.unpack(cells) for cells in rows.select(database, "true ORDER BY time", ())]
+
+
+def flags(database, name):
+    return [Flag(row.flag(name)).name.lower() for row in stored(database)]
