@@ -26,7 +26,7 @@ __all__ = ["Batch", "Summary", "load"]
 
 CHUNK_ROWS = 4096
 COUNTER_KEY = "intake/file-counter"  # where the last file left it, so no rain is lost between monthly files
-GIVEN = ("seconds", *FIELDS, "rain_total")
+GIVEN = ("seconds", *FIELDS, "rain_total", "rain_seconds")
 
 Column = Sequence[int | None]
 
@@ -35,7 +35,7 @@ class Batch(Struct, frozen=True):
     """Rows as columns, in any order. `times` are the Unix times at which the intervals end."""
 
     times: Sequence[int]
-    columns: Mapping[str, Sequence[float | None]]  # by field name, or `rain_total`
+    columns: Mapping[str, Sequence[float | None]]  # by field name, `rain_total`, or an export's `rain_seconds`
     seconds: Sequence[int | None] | None = None  # where the file states its intervals
 
 
@@ -68,13 +68,19 @@ def _insert(database: Database, verb: str, columns: Mapping[str, Column], on_con
     database.connection.executemany(f"{verb} ({', '.join(columns)}) VALUES ({marks}) {on_conflict}", cells)
 
 
+def _cells(name: str, values: Sequence[float | None]) -> Column:
+    if name == "rain_seconds":
+        return [int(value) if value and 0 < value <= rows.MAX_RAIN_SECONDS else None for value in values]
+    return scaled(name, values)
+
+
 def _stage(database: Database, batches: Iterable[Batch], latest: float) -> tuple[Summary, list[str]]:
     """Sort the rows into `given`. Also returns the columns that hold anything."""
     summary = Summary()
     names: set[str] = set()
     with staging_step(database):
         for batch in batches:
-            columns: dict[str, Column] = {name: scaled(name, values) for name, values in batch.columns.items()}
+            columns: dict[str, Column] = {name: _cells(name, values) for name, values in batch.columns.items()}
             columns["seconds"] = batch.seconds or ()
             columns = {name: cells for name, cells in columns.items() if cells.count(None) < len(cells)}
             names.update(columns)
@@ -162,10 +168,14 @@ class _Plan:
         seconds = rain_spans = self._seconds(times, columns.pop("seconds", ()) or repeat(None))
         self._intervals.update(seconds)
         extra: dict[str, Column] = {}
+        spans = columns.pop("rain_seconds", None)
         if "rain_total" in columns:
             columns["rain"], spans = self._rain(times, columns.pop("rain_total"))
-            rain_spans = list(map(max, seconds, spans))
-            extra["rain_seconds"] = [span if span > own else None for span, own in zip(spans, seconds, strict=True)]
+        if spans:
+            rain_spans = [max(own, span or 0) for span, own in zip(spans, seconds, strict=True)]
+            extra["rain_seconds"] = [
+                span if span > own else None for span, own in zip(rain_spans, seconds, strict=True)
+            ]
         failed = self._checker.check(times, columns, rain_spans)
         for name, flags in failed.items():
             for flag, count in collections.Counter(flags.values()).items():

@@ -88,6 +88,11 @@ def test_a_counters_gap_and_a_file_that_covers_it_are_counted_once():
         assert column(database, "rain") == [None, 1, 2, 2, 2, 2, 1]
 
 
+def test_an_export_says_over_how_long_its_rain_gathered():
+    database = load_columns(start=T0 + 3 * HOUR, rain=[8, 1], rain_seconds=[4 * HOUR, None])
+    assert column(load_columns(database, rain=[2, 2, 2]), "rain") == [2, 2, 2, 2, 1]
+
+
 def test_a_corrected_file_replaces_failed_values_only():
     database = load_columns(load_columns(temperature=[20, 68, 21]), temperature=[19, 20, 22])
     assert column(database, "temperature") == [20, 20, 21]
