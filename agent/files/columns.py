@@ -11,6 +11,7 @@ from agent.files.headings import INTERVALS, OWN_NAMES, QUANTITIES, Heading, read
 from agent.files.options import Options
 from agent.files.units import SYSTEMS, US_UNITS, Unit, own_unit, parse_unit, unit_names
 from agent.files.values import COMPASS, split_unit
+from agent.files.words import meaning, tokens
 from agent.weather.fields import DAILY_FIELDS, FIELDS
 from firmware_bridge.errors import InputError
 
@@ -89,6 +90,13 @@ def _candidate(header: Header, index: int, daily: bool, named: str | None = None
     cells = [cell for cell in dict.fromkeys(header.sample[index]) if not is_blank(cell)][:30]
     field = named or read.field
     if not named:
+        # A reading at 9 am is not the day's mean, nor is the last 24 hours' rain one record's.
+        if (
+            ("clocked" in read.tags and field in ("temperature", "humidity", "wind_speed"))
+            if daily
+            else "whole_day" in read.tags
+        ):
+            return None
         if field == "wind_speed" and cells and all(fold(cell) in COMPASS or fold(cell) == "calm" for cell in cells):
             field = "wind_direction"
         elif field == "temperature" and daily:
@@ -97,6 +105,9 @@ def _candidate(header: Header, index: int, daily: bool, named: str | None = None
             field = "rain" if read.unit and read.unit.span else "rain_total"
         elif field == "rain" and daily and read.tags & {"rate", "hourly", "counter"}:
             return None
+    beneath = header.headings[index].partition(f"{header.names[index]} | ")[2]
+    if own and read.unit is None and meaning(tokens(beneath))[1]:
+        read = read._replace(odd_unit=beneath)
     numbers, suffixes = [], set()
     for number, suffix in map(split_unit, cells):
         with suppress(ValueError):
@@ -190,7 +201,7 @@ def _with_units(
         tags = candidate.read.tags
         if field == "rain" and not unit.span and ("rate" in tags or ("hourly" in tags and step_s < 3600)):
             unit = Unit(f"{unit.name}/h", unit.factor / 3600, span="rate")
-        settled = candidate.own or field in options.columns
+        settled = key(header.headings[candidate.index]) == field or field in options.columns
         columns.append(Column(candidate.index, field, header.headings[candidate.index], unit, tags, settled))
     return columns, _left_out(header, lacking)
 

@@ -143,7 +143,7 @@ def _delimited_rows(lines: Callable[[], Iterator[str]], delimiter: str) -> Itera
 def _swallows_rows(cells: list[str], delimiter: str, width: int) -> bool:
     """A cell may hold line breaks, but not whole rows."""
     later_lines = (line for cell in cells for line in cell.split("\n")[1:])
-    return len(cells) != width and any(line.count(delimiter) >= max(width - 1, 2) for line in later_lines)
+    return any(line.count(delimiter) >= max(width - 1, len(cells) - 1, 2) for line in later_lines)
 
 
 def _aligned_rows(lines: Callable[[], Iterator[str]], head: list[str]) -> Iterator[Row]:

@@ -114,7 +114,7 @@ def _split(heading: str, quantity: str) -> tuple[Unit | None, str, list[str]]:
         elif unit and not (in_brackets and _is_height(piece)):
             others = [other for other in pieces if other is not piece]
             return unit, "", [word for other in reversed(others) for word in (*_words(other), "of")] + rest
-    return None, odd_unit, _words(heading)
+    return None, odd_unit, _words(heading.replace(odd_unit, ""))
 
 
 def _is_height(piece: str) -> bool:

@@ -1,5 +1,6 @@
 """Services that head their columns with codes, and state units and clock in a manual instead of the file."""
 
+import re
 from datetime import UTC, tzinfo
 from typing import NamedTuple
 
@@ -130,6 +131,10 @@ def find_layout(names: list[str], first_row: list[str]) -> Layout | None:
     return None
 
 
-def plain_headings(layout: Layout, names: list[str]) -> list[str]:
+def plain_headings(layout: Layout, names: list[str], preamble: list[list[str]]) -> list[str]:
+    """Where the unit depends on the download, a line above the header gives the code and ends with it."""
     plain = dict(pair.strip().split("=") for pair in layout.codes.split(";"))
+    for match in filter(None, (re.fullmatch(r"(\w+) .*(\([^()]*\))\s*", ",".join(cells)) for cells in preamble)):
+        if "(" not in plain.get(key(match[1]), "("):
+            plain[key(match[1])] += f" {match[2]}"
     return [plain.get(key(name), "") for name in names]

@@ -80,7 +80,7 @@ def make_plan(sheet: Sheet, details: list[list[str]], options: Options) -> Plan:
     layout = find_layout(
         sheet.names, next((list(row) for row in zip(*head.columns, strict=True) if row[-1] or row[0]), [])
     )
-    plain = plain_headings(layout, sheet.names) if layout else sheet.headings
+    plain = plain_headings(layout, sheet.names, sheet.preamble) if layout else sheet.headings
     header = Header(sheet.names, sheet.headings, plain, head.columns)
 
     time_headings = [

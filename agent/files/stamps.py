@@ -109,7 +109,7 @@ class TimeColumns:
         elif _most(_is_clock, cells) or not parts:
             part = "clock" if _most(lambda cell: parse_clock(cell.zfill(4)) or parse_clock(cell), cells) else ""
         else:
-            part = min(parts)
+            part = "year" if "year" in parts else min(parts)
         if part:
             self.parts.setdefault(part, index)
 
@@ -144,12 +144,7 @@ def _precision(heading: str, cells: Cells) -> tuple[bool, bool, bool, bool]:
     """Of several stamps, the best has a time of day, an offset, and ends its interval."""
     clocks = [parse_clock(clock) for _, clock in map(splitter(cells), cells[:5]) if clock]
     has_offset = any(clock and clock[1] is not None for clock in clocks)
-    return (
-        key(heading) == "time" and bool(clocks),
-        bool(clocks),
-        has_offset or "utc" in key(heading),
-        "end" in tags_of(heading),
-    )
+    return bool(clocks), has_offset or "utc" in key(heading), "end" in tags_of(heading), key(heading) == "time"
 
 
 def _whole(cell: str) -> str:

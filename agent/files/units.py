@@ -17,6 +17,8 @@ class Unit(NamedTuple):
 
 
 _HOUR = "h hr hour hora 小时"
+_DAY = "d d1 day day1 dia"
+_PERIODS = {*_HOUR.split(), *_DAY.split(), "s", "sec", "week", "month", "year"}
 _SQUARE_METRE = "m2 sqm"
 
 
@@ -45,7 +47,7 @@ _SPELLINGS: dict[str, dict[Unit, str]] = {
         Unit("mm/h", 1 / HOUR, span="rate"): _per("mm", _HOUR) + " mmh1 mmhr1",
         Unit("cm/h", 10 / HOUR, span="rate"): _per("cm", _HOUR),
         Unit("in/h", 25.4 / HOUR, span="rate"): _per("in inch inches", _HOUR),
-        Unit("mm/day", 1 / DAY, span="rate"): "mmd mmday mmd1 mmdia",
+        Unit("mm/day", 1 / DAY, span="rate"): _per("mm", _DAY),
         Unit("in/day", 25.4 / DAY, span="rate"): "inday",
         Unit("mm/min", 1 / 60, span="rate"): "mmmin",
         Unit("minutes", 0): "min minutes h hours %",
@@ -76,10 +78,14 @@ _SPELLINGS: dict[str, dict[Unit, str]] = {
         Unit("kW/m²", 1000): "kwm2 kw",
         Unit("J/m²", 1, span="amount"): "jm2",
         Unit("kJ/m²", 1e3, span="amount"): "kjm2 kj",
-        Unit("MJ/m²", 1e6, span="amount"): "mjm2 mjmm mj mjm2day mjm2d",
+        Unit("MJ/m²", 1e6, span="amount"): "mjm2 mjmm mj",
         Unit("J/cm²", 1e4, span="amount"): "jcm2",
         Unit("Wh/m²", HOUR, span="amount"): "whm2",
-        Unit("kWh/m²", 1000 * HOUR, span="amount"): "kwhm2 kwhm2day kwhrm2day",
+        Unit("kWh/m²", 1000 * HOUR, span="amount"): "kwhm2",
+        Unit("MJ/m²/day", 1e6 / DAY): _per("mjm2", _DAY),
+        Unit("MJ/m²/h", 1e6 / HOUR): _per("mjm2", _HOUR),
+        Unit("kWh/m²/day", 1000 * HOUR / DAY): _per("kwhm2 kwhrm2", _DAY),
+        Unit("langley/day", 41840 / DAY): _per("ly langleys", _DAY),
         Unit("langley", 41840, span="amount"): "ly langley langleys calcm2",
         Unit("lux", 0): "lux lx klux fc kfc molm2s umolm2s molm2s1 %",
     },
@@ -136,6 +142,8 @@ def take_unit(words: list[str], quantity: str) -> tuple[Unit | None, list[str]]:
             unit = UNITS[quantity].get(spelling)
             # `in` amid a heading is the English word, and `10 min` or `24 h` is a period.
             if unit is None or (spelling == "in" and after and after[0] not in ("tot", "sum")):
+                continue
+            if after and after[0] in _PERIODS:  # a rate, and none that we know
                 continue
             if spelling in ("min", "h", "hr", "hour", "hours", "minutes") and before and before[-1].isdigit():
                 continue

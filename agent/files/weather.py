@@ -181,7 +181,7 @@ def load_weather(
         report = structs.replace(file.report, dry_run=dry_run, flagged=summary.flagged, seconds=summary.seconds)
         report.added, report.filled, report.unchanged = summary.added, summary.filled, summary.unchanged
         if summary.first is not None and summary.last is not None:
-            shown = fixed_zone(min(file.offsets.values())) if file.offsets and not zone else file.zone or UTC
+            shown = fixed_zone(min(file.offsets.values())) if file.offsets else file.zone or UTC
             report.first, report.last = iso(summary.first, shown), iso(summary.last, shown)
         if any(column.field.startswith("rain") and column.values for column in report.columns):
             report.rain_mm = summary.rain_mm

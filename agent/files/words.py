@@ -26,7 +26,7 @@ _MEANINGS = {
     "temperature+min": "tmin tn mint",
     "temperature+max": "tmax maxt",
     "temperature+mean": "tmean tavg tmed tmoy tave",
-    "humidity": "humidity hum humid rh rhum relh relhum humedad umidade humidade humidite umidita hygrometrie ur "
+    "humidity": "humidity hum humid rh rhum relh relhum umi humedad umidade humidade humidite umidita hygrometrie ur "
     "feuchte feuchtigkeit vochtigkeit vochtigheid kelembaban 湿度 濕度 溼度",
     "rain": "rain rainfall precipitation precip prec prcp ppt precipitations precipitacion precipitacao lluvia chuva "
     "pluie pluviometrie niederschlag niederschlags regen pioggia precipitazione precipitazioni neerslag hujan "
@@ -67,6 +67,8 @@ _MEANINGS = {
     "running": "total accum accumulated accumulation acc acumulada acumulado cumul 累计 累積 累积",
     "counter": "counter cumulative cum running",
     "period": "daily today since midnight weekly week monthly yearly annual season event storm diaria diario tages",
+    "whole_day": "24_h 24_hr 24_hour 24_hours",
+    "clocked": "am pm",
     "plain": "tot sum smp sample value amount level of the at de del do da du la en global dauer menge hohe duration "
     "volt volts voltage atmospheric atmosferica atm 量",
     # A heading with one of these is about something else.
@@ -76,7 +78,7 @@ _MEANINGS = {
     "surface skin canopy snow snowfall hail std stdev sd dev deviation sigma flag flags quality qc qa code status "
     "attributes type error count samples run vapor vapour vpd deficit saturation specific tendency trend change "
     "delta diff uv par ppfd net diffuse direct reflected longwave outgoing et eto evaporation evapotranspiration "
-    "probability forecast normal anomaly days degree_days gdd am pm yesterday 24 zone timezone offset sunrise sunset "
+    "probability forecast normal anomaly days degree_days gdd yesterday zone timezone offset sunrise sunset "
     "露点 露點 体感 體感 湿球 水汽 水温 地表 蒸发 紫外 降水时数 降水時數",
 }
 MEANINGS = {word: frozenset(tags.split("+")) for tags, words in _MEANINGS.items() for word in words.split()}
