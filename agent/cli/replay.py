@@ -14,6 +14,7 @@ from agent.cli.comparison import print_comparisons
 from agent.cli.options import add_config, add_json, print_json
 from agent.config import Config, Station, load_config
 from agent.features.weather import stored_span
+from agent.files.options import add_file_options, file_options
 from agent.models.bundle import Bundle, read_bundle
 from agent.models.catalog import Catalog
 from agent.store.database import Database
@@ -35,6 +36,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--report", type=Path, metavar="FILE", help="also write a season report with plots, as HTML")
     add_config(parser)
     add_json(parser)
+    add_file_options(parser)
 
 
 def run(args: Namespace) -> None:
@@ -48,7 +50,7 @@ def run(args: Namespace) -> None:
         station = Adviser(config, database, bundles if is_new else None)
         other = None
         if args.weather or (bundles and not is_new):
-            other = Adviser(config, database, bundles, args.weather and _other_weather(args.weather, config.station))
+            other = Adviser(config, database, bundles, args.weather and _other_weather(args, config.station))
         comparisons = compare(station, other or station, first, last, models) if other or args.report else []
         if args.report:
             from agent.page.season_report import season_report
@@ -98,11 +100,11 @@ def _chosen(args: Namespace, config: Config, tried: list[str], is_new: bool) -> 
     return replace(config, blocks=blocks), models
 
 
-def _other_weather(path: Path, station: Station) -> Database:
+def _other_weather(args: Namespace, station: Station) -> Database:
     from agent.files.weather import load_weather
 
     database = Database()
-    load_weather(path, database, station.zone)
+    load_weather(args.weather, database, station.zone, file_options(args))
     return database
 
 

@@ -24,11 +24,11 @@ def estate(tmp_path):
 
 
 def test_a_scouted_outbreak_gets_a_dose_a_total_and_a_deadline(estate):
-    options = ("--config", estate.path, "--at", "2026-03-10T09:00")
+    options = ("--config", estate.path, "--at", "2025-03-10T09:00")
     run("scout", "north", "disease_index=6", "bud=20", "bronze=60", "light_green=20", "mature=0", *options)
     (advice,) = json_lines(run("advise", "--json", *options).stdout)
     assert advice["text"] == "north: dust 15-18 kg/ha sulphur (180-216 kg) by 13 Mar"
-    assert (advice["state"], advice["basis"], advice["time"]) == ("act", "simulated", "2026-03-10T09:00:00+08:00")
+    assert (advice["state"], advice["basis"], advice["time"]) == ("act", "simulated", "2025-03-10T09:00:00+08:00")
     assert advice["inputs"]["week_temperature"] == pytest.approx(22, abs=0.01)
     assert advice["estimated"] == ["solar"]
     assert "the product label and local law come first" in advice["reasons"]
@@ -178,11 +178,9 @@ def test_dust_wants_a_calm_damp_dawn(tmp_path):
 )
 def test_a_liquid_wants_its_delta_t_window(tmp_path, temperature, humidity, now, words):
     def weather(moment):
-        return (
-            {"temperature": temperature, "humidity": humidity, "rain": 0, "wind_speed": 2}
-            if moment == at(3, 12)
-            else (mild_weather(moment) | {"wind_speed": 1 + moment.hour / 20} if moment < at(3, 10) else None)
-        )
+        if moment > at(3, 8):
+            return {"temperature": temperature, "humidity": humidity, "rain": 0, "wind_speed": 2}
+        return mild_weather(moment) | {"wind_speed": 1 + moment.hour / 20}
 
     advice = (
         Estate(tmp_path, models=["potato-late-blight"], settings="humid_hours = 2")
@@ -197,9 +195,9 @@ def test_replay_uses_what_had_been_observed_whenever_it_was_entered(estate):
     wrong = estate.scout(at(9, 8), 0)
     estate.enter("scouting", at(9, 8), wrong.id, disease_index=20, bronze=100)
     rows = json_lines(
-        run("replay", "--json", "--from", "2026-03-10", "--to", "2026-03-11", "--config", estate.path).stdout
+        run("replay", "--json", "--from", "2025-03-10", "--to", "2025-03-11", "--config", estate.path).stdout
     )
     assert [(row["time"][:16], row["state"]) for row in rows] == [
-        ("2026-03-10T00:00", "unknown"),
-        ("2026-03-11T00:00", "act"),
+        ("2025-03-10T00:00", "unknown"),
+        ("2025-03-11T00:00", "act"),
     ]

@@ -111,8 +111,8 @@ def test_severity_of_a_night_kept_whole(tmp_path, model, key, temperature, hours
 def test_tomcast_calls_for_a_spray_at_twenty_and_counts_again_from_it(tmp_path):
     nightly = wet_spell(23, 13, 6)
     estate = Estate(tmp_path, models=["tomato-early-blight"])
-    estate.weather(14, lambda m: ramped(m, lambda hour: nightly((hour + 12) % 24)), 10)
-    assert [(a.value, a.state) for a in estate.advices(at(6, 13), at(7, 13))] == [(20, "act"), (23, "act")]
+    estate.weather(14, lambda m: ramped(m, lambda hour: nightly((hour + 12) % 24)), 10, at(0, 12))
+    assert [(a.value, a.state) for a in estate.advices(at(6, 13), at(7, 13))] == [(18, "watch"), (21, "act")]
     estate.enter("spray", at(7, 14), dose=2)
     assert [(a.value, a.state) for a in estate.advices(at(7, 15), at(12, 13))] == [(0, "covered"), (15, "ok")]
 
@@ -203,14 +203,14 @@ def test_fusarium_needs_twelve_of_its_fourteen_days(tmp_path, missing, state):
 
 
 def test_fusarium_alerts_only_near_flowering_and_a_scout_overrides_the_date(tmp_path):
-    estate = wheat(tmp_path, 80, "flowering_date = 2026-03-22", 40)
+    estate = wheat(tmp_path, 80, "flowering_date = 2025-03-22", 40)
     assert [a.state for a in estate.advices(at(15), at(19), at(21), at(29))] == ["ok", "watch", "act", "ok"]
     estate.enter("scouting", at(32), flowering=15)
     assert estate.advice(at(33)).state == "act"
 
 
 def test_a_block_is_quiet_outside_the_crop_dates_that_it_sets(tmp_path):
-    settings = 'season_start = 2026-03-04\nseason_end = "03-06"'
+    settings = 'season_start = 2025-03-04\nseason_end = "03-06"'
     estate = Estate(tmp_path, models=["potato-late-blight"], settings=settings)
     estate.weather(8, lambda m: ramped(m, potato_days([(12, 12)] * 8)), 10)
     assert [a.state for a in estate.advices(at(2.5), at(3), at(5.9), at(6))] == ["ok", "act", "act", "ok"]

@@ -10,7 +10,7 @@ from agent.files.weather import load_weather
 from agent.store.database import Database
 from tests.support.basics import mild_weather, write_config, write_weather
 
-START = datetime(2026, 3, 1, tzinfo=ZoneInfo("Asia/Shanghai"))
+START = datetime(2025, 3, 1, tzinfo=ZoneInfo("Asia/Shanghai"))
 
 
 def at(days, hours=0):
