@@ -1,9 +1,10 @@
 """The station's health: as figures for programs, and in words with what to do for people."""
 
-import shutil
+import os
 from typing import Any, Literal
 
 from msgspec import Struct
+from msgspec.structs import asdict, replace
 
 from agent import __version__
 from agent.config import Config, Station
@@ -22,13 +23,18 @@ ClockTrust = Literal["confirmed", "unconfirmed", "wrong"]
 class Problem(Struct, frozen=True):
     key: str  # such as "disk" or "sensor/humidity"; the same for as long as the problem lasts
     what: Message
-    fix: Message
+    fix: Message = Message("")  # empty where `what` says it all
     urgent: bool = True  # advice or records are at stake, so it raises an alert
+
+    @property
+    def message(self) -> Message:
+        return say("{what} {fix}", what=self.what, fix=self.fix) if self.fix.template else self.what
 
 
 class Findings(Struct, frozen=True, kw_only=True):
     """What only the recorder can know. It stores this whenever it changes."""
 
+    started: int = 0
     clock: ClockTrust = "unconfirmed"
     broker: Literal["none", "connected", "down"] = "none"
     models: dict[str, str] = {}  # name to version
@@ -44,8 +50,6 @@ class Health(Findings, frozen=True, kw_only=True):
     backlog: int  # messages that wait for the broker
 
     def payload(self, station: Station) -> dict[str, Any]:
-        language = station.language
-        sentences = [f"{each.what.render(language)} {each.fix.render(language)}" for each in self.problems]
         return {
             "time": iso(self.time, station.zone),
             "station": station.id,
@@ -57,36 +61,56 @@ class Health(Findings, frozen=True, kw_only=True):
             "backlog": self.backlog,
             "models": self.models,
             "sensor_faults": self.sensor_faults,
-            "problems": sentences,
+            "problems": [problem.message.render(station.language) for problem in self.problems],
         }
 
 
 def disk_free_mb(station: Station) -> int:
-    return shutil.disk_usage(station.data_dir).free // 1_000_000
+    disk = os.statvfs(station.data_dir)
+    return disk.f_bavail * disk.f_frsize // 1_000_000
+
+
+def disk_problems(station: Station, write_error: str | None = None) -> list[Problem]:
+    if write_error or os.statvfs(station.data_dir).f_flag & os.ST_RDONLY:
+        what = say(
+            "The disk cannot be written ({error}), so new records wait in memory and scouting cannot be saved.",
+            error=write_error or "it is read-only",
+        )
+        return [Problem("disk", what, say("Free some space, or move the station to a new card."))]
+    if disk_free_mb(station) < LOW_DISK_MB:
+        what = say("The disk has under {limit} MB free.", limit=LOW_DISK_MB)
+        return [Problem("disk-low", what, say("Free some space, or move the station to a new card."))]
+    return []
+
+
+def measure(config: Config, database: Database, findings: Findings, now: float, backlog: int) -> Health:
+    span = weather.record_span(database)
+    return Health(
+        **asdict(findings),
+        time=int(now),
+        running=True,
+        last_record=span[1] if span else None,
+        disk_free_mb=disk_free_mb(config.station),
+        backlog=backlog,
+    )
 
 
 def read(config: Config, database: Database, now: float) -> Health:
     """For any process: the recorder's last findings, with the figures of this moment."""
     findings = state.get(database, KEY, Findings) or Findings()
-    running = is_running(config.station.data_dir)
-    problems = findings.problems
-    if not running:
+    health = measure(config, database, findings, now, outbox.count(database))
+    if not is_running(config.station.data_dir):
         stopped = Problem(
             "stopped",
             say("Leafcast is not running, so nothing is recorded and advice is not renewed."),
             say("Restart the station, or run `leafcast run`."),
         )
-        problems = [stopped, *problems]
-    span = weather.record_span(database)
-    return Health(
-        time=int(now),
-        running=running,
-        last_record=span[1] if span else None,
-        disk_free_mb=disk_free_mb(config.station),
-        backlog=outbox.count(database),
-        clock=findings.clock,
-        broker="down" if config.mqtt and not running else findings.broker,
-        models=findings.models,
-        sensor_faults=findings.sensor_faults,
-        problems=problems,
-    )
+        lasting = [each for each in health.problems if each.key.startswith(("sensor/", "model/", "database"))]
+        return replace(health, running=False, broker="down" if config.mqtt else "none", problems=[stopped, *lasting])
+    if health.broker == "connected" and health.backlog == 1:
+        health = replace(health, backlog=0)  # a delivered record stays in the outbox until the next commit
+    if all(
+        not problem.key.startswith("disk") for problem in health.problems
+    ):  # a recorder that cannot write cannot store that
+        health = replace(health, problems=[*disk_problems(config.station), *health.problems])
+    return health

@@ -47,9 +47,15 @@ def waiting(database: Database, priority: int, after: int, limit: int) -> Iterat
     return ((seq, Letter(topic, payload, priority, bool(retain))) for seq, topic, payload, retain in rows)
 
 
-def remove(database: Database, numbers: Iterable[int]) -> None:
+def remove(database: Database, numbers: Iterable[int]) -> int:
+    """Returns the highest number left. Messages added later are numbered from there."""
     with database.write():
         database.connection.executemany("DELETE FROM outbox WHERE seq = ?", ((seq,) for seq in numbers))
+        return int(database.execute("SELECT coalesce(max(seq), 0) FROM outbox").fetchone()[0])
+
+
+def topics(database: Database, priority: int) -> set[str]:
+    return {topic for (topic,) in database.execute("SELECT topic FROM outbox WHERE priority = ?", (int(priority),))}
 
 
 def count(database: Database) -> int:

@@ -1,0 +1,30 @@
+"""`leafcast run`: the resident recorder."""
+
+import logging
+import os
+import signal
+from argparse import ArgumentParser, Namespace
+
+from agent.cli.options import add_config
+from agent.config import load_config
+from agent.service.clock import Clock
+from agent.service.service import Service
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_config(parser)
+
+
+def run(args: Namespace) -> None:
+    stamp = "" if "JOURNAL_STREAM" in os.environ else "%(asctime)s "  # the journal adds its own
+    logging.basicConfig(level=logging.INFO, format=f"{stamp}%(levelname)s %(message)s", datefmt="%Y-%m-%dT%H:%M:%S%z")
+    logging.raiseExceptions = False  # a log on a full disk must not add tracebacks to the trouble
+    service = Service(load_config(args.config), Clock())
+    for ending in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(ending, lambda *_: service.stop())
+    with service:
+        signal.set_wakeup_fd(service.wakeup_descriptor)  # a signal may land in another thread while this one sleeps
+        try:
+            service.run()
+        finally:
+            signal.set_wakeup_fd(-1)

@@ -1,0 +1,27 @@
+"""Topic names. Inside the station they are relative to its own tree, except Home Assistant's."""
+
+STATUS = "status"
+WEATHER = "weather"
+HEALTH = "health"
+ALERT = "alert"
+REPLY = "reply"
+COMMAND = "command/"
+UPDATE = "update/"
+HOME_ASSISTANT = "homeassistant/"
+HOME_ASSISTANT_STATUS = f"{HOME_ASSISTANT}status"
+
+
+def advice(block: str, model: str) -> str:
+    return f"advice/{block}/{model}"
+
+
+def discovery(station_id: str) -> str:
+    return f"{HOME_ASSISTANT}device/{station_id}/config"
+
+
+def absolute(station_id: str, topic: str) -> str:
+    return topic if topic.startswith(HOME_ASSISTANT) else f"leafcast/{station_id}/{topic}"
+
+
+def relative(station_id: str, topic: str) -> str:
+    return topic.removeprefix(absolute(station_id, ""))

@@ -1,0 +1,46 @@
+"""The short-lived process in which numpy and onnxruntime run. It only reads, and prints the advice."""
+
+import sqlite3
+import sys
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from agent.advice.advice import Advice
+from agent.config import Block, Config, Station
+from agent.store.database import Database
+
+
+class Request(Struct, frozen=True):
+    """No more of the config than a forecast needs: its passwords stay out of a process that runs a model."""
+
+    station: Station
+    blocks: list[Block]
+    models: list[str]
+    at: int
+
+    def encode(self) -> bytes:
+        return msgspec.msgpack.encode(self, enc_hook=str)
+
+
+class Answer(Struct, frozen=True):
+    advice: list[Advice] = []
+    database_error: str | None = None  # which is not the model's fault
+
+
+def main() -> None:
+    from agent.advice.adviser import Adviser  # the recorder imports this module for its two structs
+
+    request = msgspec.msgpack.decode(sys.stdin.buffer.read(), type=Request, dec_hook=lambda _, path: Path(path))
+    config = Config(station=request.station, blocks=request.blocks)
+    try:
+        with Database(config.station.data_dir) as database:
+            answer = Answer(Adviser(config, database).advise(request.at, request.models))
+    except sqlite3.DatabaseError as error:
+        answer = Answer(database_error=str(error))
+    sys.stdout.buffer.write(msgspec.json.encode(answer))
+
+
+if __name__ == "__main__":
+    main()
