@@ -1,0 +1,240 @@
+import os
+import random
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+from zoneinfo import ZoneInfo
+
+import pytest
+
+from agent.store import backup, disk, entries, outbox, rows, state
+from agent.store.damage import columns
+from agent.store.database import Database
+from agent.store.entries import Entry
+from agent.store.recovery import open_recovered
+from agent.store.rows import Row
+from firmware_bridge.errors import InputError
+
+START = 1_750_000_200  # 2025-06-15 15:10 UTC
+SPRAY = Entry("s1", "spray", "north", START, START, None, {"dose": 15})
+
+
+def record(database, *numbers, temperature=2000):
+    with database.write():
+        rows.write(database, [Row(START + 300 * n, 300, {"temperature": temperature + n % 50}) for n in numbers])
+
+
+def contents(path):
+    with closing(disk.connect(path)) as connection:
+        tables = columns(connection).keys() - {"touched", "lineage"}
+        found = {table: connection.execute(f"SELECT * FROM {table} ORDER BY 1").fetchall() for table in tables}
+    found["state"] = [row for row in found["state"] if row[0] != "rebuilt"]
+    return found
+
+
+def overwrite(path, offset, data):
+    # By another process, since closing the file in this one would drop SQLite's locks.
+    subprocess.run(
+        ["dd", f"of={path}", "bs=1", f"seek={offset}", "conv=notrunc", "status=none"], input=data, check=True
+    )
+
+
+def killed_after(folder, code):
+    """Run `code` on an open `database` in a process that never gets to close it."""
+    script = (
+        "import os, sys; from pathlib import Path; from tests.store.test_recovery import *\n"
+        f"database = Database(Path(sys.argv[1]))\n{code}\nos._exit(0)"
+    )
+    subprocess.run([sys.executable, "-c", script, folder], check=True, cwd=__file__.rsplit("/", 3)[0])
+
+
+@pytest.fixture
+def folder(tmp_path):
+    """A week of weather, a spray, an update counter and an undelivered alert."""
+    with Database(tmp_path) as database:
+        record(database, *range(2016))
+        entries.add(database, SPRAY)
+        state.put(database, "model/rubber-mildew", {"numbers": {"key": 7}})
+        outbox.add(database, "alert", b'{"id":"a1"}', outbox.Priority.ALERT)
+    return tmp_path
+
+
+DAMAGE = {
+    "header zeroed": lambda path: overwrite(path, 0, bytes(4096)),
+    "a page of old weather zeroed": lambda path: overwrite(path, 40 * 1024, bytes(1024)),
+    "cut short": lambda path: os.truncate(path, 30_000),
+    "emptied": lambda path: os.truncate(path, 0),
+    "deleted": lambda path: path.unlink(),
+    "a value garbled": lambda path: overwrite(path, path.read_bytes().index(b'"numbers"'), b"\0\0"),
+    "a column's name garbled": lambda path: overwrite(path, path.read_bytes().index(b"wind_gust"), b"x"),
+    "the list of tables garbled": lambda path: overwrite(path, path.read_bytes().index(b"TABLE days"), b"\xff\xfe"),
+}
+
+
+@pytest.mark.parametrize("kind", DAMAGE)
+def test_damaged_database_is_set_aside_and_rebuilt_whole(folder, kind):
+    live = folder / "leafcast.db"
+    before = contents(live)
+    DAMAGE[kind](live)
+    damaged = live.read_bytes() if live.exists() else None
+
+    database, rebuilt = open_recovered(folder)
+    database.close()
+
+    assert contents(live) == before
+    assert "gap after 2025-06-22T15:05:00+00:00" in rebuilt.message(ZoneInfo("UTC")).render()
+    assert [path.read_bytes() for path in folder.glob("*.damaged-1")] == ([] if damaged is None else [damaged])
+    database, again = open_recovered(folder)
+    database.close()
+    assert again is None
+
+
+@pytest.mark.parametrize(
+    "code, table",
+    [
+        ("entries.add(database, Entry('s2', 'spray', 'north', 1, 1, None, {}))", "entries"),
+        ("state.put(database, 'model/rubber-mildew', {'numbers': {'key': 8}})", "state"),
+        ("state.put(database, 'alerts/north/rubber-mildew', {})", "state"),
+        ("outbox.add(database, 'alert', b'{}', outbox.Priority.ALERT)", "outbox"),
+    ],
+)
+@pytest.mark.parametrize("lost", ["leafcast.db", "leafcast.db-wal"])
+def test_what_another_process_wrote_a_moment_before_survives(folder, code, table, lost):
+    before = contents(folder / "leafcast.db")[table]
+    killed_after(folder, code)
+    (folder / lost).unlink()
+
+    database, rebuilt = open_recovered(folder)
+    database.close()
+
+    assert rebuilt.whole
+    assert len(set(contents(folder / "leafcast.db")[table]) - set(before)) == 1
+
+
+def test_gap_is_reported_from_the_last_saved_record(folder):
+    killed_after(folder, "record(database, 2016); database.back_up(); record(database, 2017)")
+    (folder / "leafcast.db").unlink()
+    database, rebuilt = open_recovered(folder)
+    database.close()
+    assert rebuilt.weather_until == START + 300 * 2016
+
+
+def test_backup_follows_any_change_to_old_rows(folder):
+    choose = random.Random(1)
+    with Database(folder) as database:
+        for _ in range(20):
+            record(database, *choose.sample(range(-3000, 3000), 5), temperature=choose.randrange(3000))
+            with database.write():
+                database.execute("DELETE FROM weather WHERE time = ?", (START + 300 * choose.randrange(2016),))
+                database.execute("UPDATE weather SET flags = 1 WHERE time = ?", (START + 300 * choose.randrange(2016),))
+                database.execute("REPLACE INTO days (date, tmin) VALUES ('1960-01-01', ?)", (choose.random(),))
+                outbox.add(database, "health", choose.randbytes(9), outbox.Priority.STATUS, retain=True)
+            database.back_up()
+            assert contents(folder / "backup.db") == contents(folder / "leafcast.db")
+
+
+def test_an_hour_of_weather_changes_a_few_pages_of_the_backup(folder):
+    with Database(folder) as database:
+        backup.keep_up(database, 0)
+        before = (folder / "backup.db").read_bytes()
+        for number in range(1, 13):
+            assert (folder / "backup.db").read_bytes() == before
+            record(database, 2015 + number)
+            state.put(database, "intake/recorder", number)
+            assert backup.keep_up(database, 300 * number) is None
+        after = (folder / "backup.db").read_bytes()
+        assert contents(folder / "backup.db") == contents(folder / "leafcast.db")
+    assert sum(before[at : at + 1024] != after[at : at + 1024] for at in range(0, len(after), 1024)) <= 8
+
+
+@pytest.mark.parametrize("kind", DAMAGE)
+def test_running_recorder_notices_damage_within_a_day_and_spares_the_backup(folder, kind):
+    before = contents(folder / "backup.db")
+    with Database(folder) as database:
+        backup.keep_up(database, 0)
+        DAMAGE[kind](folder / "leafcast.db")
+        database.back_up()
+        with pytest.raises(sqlite3.DatabaseError):
+            backup.keep_up(database, 86400)
+    assert contents(folder / "backup.db") == before
+
+
+@pytest.mark.parametrize("kind", DAMAGE)
+def test_damaged_backup_is_made_anew(folder, kind):
+    DAMAGE[kind](folder / "backup.db")
+    with Database(folder) as database:
+        backup.keep_up(database, 0)
+        entries.add(database, Entry("s2", "spray", "north", 1, 1, None, {}))
+        assert backup.keep_up(database, 86400) is None
+    assert contents(folder / "backup.db") == contents(folder / "leafcast.db")
+
+
+def test_with_both_files_damaged_what_can_be_read_is_kept_and_the_loss_is_said(folder):
+    DAMAGE["a page of old weather zeroed"](folder / "leafcast.db")
+    DAMAGE["header zeroed"](folder / "backup.db")
+    database, rebuilt = open_recovered(folder)
+    with database:
+        assert entries.standing(database) == [SPRAY]
+        assert 1950 < database.execute("SELECT count(*) FROM weather").fetchone()[0] < 2016
+    assert "may be missing" in rebuilt.message(ZoneInfo("UTC")).render()
+    assert {path.name for path in folder.glob("*.damaged-1")} == {"leafcast.db.damaged-1", "backup.db.damaged-1"}
+
+
+@pytest.mark.parametrize("kind", ["deleted", "emptied"])
+def test_no_command_starts_an_empty_database_in_place_of_a_lost_one(folder, kind):
+    DAMAGE[kind](folder / "leafcast.db")
+    with pytest.raises(sqlite3.DatabaseError, match="gone or empty"):
+        Database(folder)
+
+
+def test_connection_to_a_file_that_was_set_aside_refuses_to_write(folder):
+    with Database(folder) as stale:
+        DAMAGE["a page of old weather zeroed"](folder / "leafcast.db")
+        database, _ = open_recovered(folder)
+        record(database, 5000)
+        with pytest.raises(sqlite3.DatabaseError, match="replaced"):
+            entries.add(stale, Entry("s2", "spray", "north", 1, 1, None, {}))
+    assert contents(folder / "leafcast.db")["weather"][-1][0] == START + 300 * 5000
+    database.close()
+
+
+def test_database_put_in_place_by_hand_is_not_mixed_with_the_old_backup(folder, tmp_path_factory):
+    other = tmp_path_factory.mktemp("other")
+    with Database(other) as database:
+        record(database, 9000)
+    before = contents(folder / "backup.db")
+    (other / "leafcast.db").replace(folder / "leafcast.db")
+    database, rebuilt = open_recovered(folder)
+    database.close()
+    assert rebuilt is None
+    assert len(contents(folder / "backup.db")["weather"]) == 1
+    assert contents(folder / "backup.db.earlier-1") == before
+
+
+def test_full_disk_is_not_taken_for_damage(folder):
+    names = sorted(os.listdir(folder))
+    killed_after(
+        folder,
+        "database.close(); import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))\n"
+        "with pytest.raises(sqlite3.OperationalError): open_recovered(database.folder)",
+    )
+    assert [name for name in sorted(os.listdir(folder)) if not name.endswith(("-wal", "-shm"))] == names
+
+
+def test_lock_is_not_taken_for_damage(folder):
+    with closing(sqlite3.connect(folder / "leafcast.db")) as other:
+        other.executescript("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE")
+        with pytest.raises(sqlite3.OperationalError, match="locked"):
+            open_recovered(folder)
+    assert not list(folder.glob("*.damaged*"))
+
+
+def test_newer_database_is_refused_untouched(folder):
+    with closing(sqlite3.connect(folder / "leafcast.db")) as connection:
+        connection.execute("PRAGMA user_version = 2")
+    before = {path: path.read_bytes() for path in folder.iterdir()}
+    for opening in (Database, open_recovered):
+        with pytest.raises(InputError, match="newer Leafcast"):
+            opening(folder)
+    assert {path: path.read_bytes() for path in folder.iterdir()} == before
