@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 
-SITE = "site"  # a column of codes from 1; 0 is a site that training never saw
+SITE = "site"  # a column of whole-number codes; 0 is a site that training never saw
 BOUND = "upper_bound"  # 0 in the row for the lowest advisable dose, 1 in the row for the highest
 
 

@@ -4,8 +4,9 @@ from math import ceil
 
 import numpy as np
 
-from training.learners.parts import Affine, Chain, Clip, Part
-from training.rows import Array
+from training.learners.learner import Fitted
+from training.learners.parts import Affine, BySite, Chain, Clip, Part
+from training.rows import SITE, Array, Rows
 
 COVERAGE = 0.8
 ROWS_FOR_SLOPE = 200  # with fewer, a range that varies with the forecast would follow noise
@@ -29,3 +30,12 @@ def half_width(predicted: Array, observed: Array, step: float = 0.0) -> Part:
 
 def at_least(floor: float) -> Clip:
     return Clip(np.array([floor]), np.array([np.inf]))
+
+
+def site_widening(team: list[Fitted], rows: Rows, errors: Array) -> BySite | None:
+    """At a site that training never saw, the spread between sites adds to the errors."""
+    terms = [member.site_term or member.part for member in team if SITE in member.needs]
+    if not terms or not errors.any():
+        return None
+    offsets = np.sum([term.apply(rows.only([SITE]).x) for term in terms], axis=0) / len(team)
+    return BySite(np.zeros(1), np.array([np.sqrt(1 + offsets.var() / np.mean(errors**2))]), other=1.0)

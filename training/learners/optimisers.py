@@ -10,7 +10,7 @@ ADAM_RATE, ADAM_MEMORY, ADAM_SQUARE_MEMORY = 0.002, 0.9, 0.999  # Ye et al.
 BATCH_ROWS = 256
 PATIENCE_STEPS = 300  # stop after this many steps with no gain, or
 PATIENCE_EPOCHS = 30  # this many epochs if that is longer
-MOMENTUM, MOMENTUM_RATE = 0.9, 1.0  # ours: Liu and Yang give neither
+MOMENTUM, MOMENTUM_RATE = 0.9, 0.5  # ours: Liu and Yang give neither
 MOMENTUM_GOAL = 1e-4  # the largest error, on a target scaled to 0..1
 
 

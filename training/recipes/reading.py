@@ -47,18 +47,23 @@ def read_recipe(name: str) -> Recipe:
 
 
 def _problem(recipe: Recipe, training: Training) -> str | None:
-    if not 0 < len(recipe.inputs) <= MAX_INPUTS:
-        return f"a learned model takes from 1 to {MAX_INPUTS} inputs, and this has {len(recipe.inputs)}"
-    if taken := {SITE, BOUND} & {*recipe.inputs, *recipe.terms, *recipe.settings, *recipe.scouting}:
+    if unknown := set(training.scouted) - recipe.scouting.keys():
+        return f"`scouted` names {min(unknown)!r}, which is not a scouting field"
+    inputs = recipe.offered
+    if not 0 < len(inputs) <= MAX_INPUTS:
+        return f"a learned model takes from 1 to {MAX_INPUTS} inputs, and this has {len(inputs)}"
+    if taken := {SITE, BOUND} & {*inputs, *recipe.terms, *recipe.settings, *recipe.scouting}:
         return f"training uses the name {min(taken)!r} itself; choose another"
-    if training.ahead_days and (training.target not in recipe.inputs or training.issued or training.upper_target):
+    if unknown := set(training.usual) - recipe.inputs.keys():
+        return f"`usual` names {min(unknown)!r}, which is not an input"
+    if training.ahead_days and (training.target not in inputs or training.issued or training.upper_target):
         return "with ahead_days, the target must be one of the inputs, and there is no `issued` or `upper_target`"
     if taken := training.learners.keys() & {"mean", "site-mean", "persistence", "ridge", *training.baselines}:
         return f"{min(taken)!r} is the name of a baseline; give the learner another"
     for name, learner in (training.baselines | training.learners).items():
         for pattern in learner.inputs:
-            if not matching(recipe.inputs, pattern):
+            if not matching(inputs, pattern):
                 return f"{name} asks for the input {pattern!r}, and there is none of that name"
-        if isinstance(learner, Same) and (len(learner.inputs) != 1 or learner.inputs[0] not in recipe.inputs):
+        if isinstance(learner, Same) and (len(learner.inputs) != 1 or learner.inputs[0] not in inputs):
             return f"{name} repeats one input, so name exactly one in its `inputs`"
     return None

@@ -28,6 +28,9 @@ class Training(Table, frozen=True, kw_only=True):
     threshold: float | None = None  # a value from here up calls for a spray
     rule_table: bool = False  # a sheet with no seasons is a complete table of rules, to be reproduced
     drop_one: bool = False  # report a refit of the first learner without each input
+    scouted: list[Name] = []  # scouting fields that are inputs as they stand
+    columns: dict[Name, str] = {}  # the sheet's heading for a setting or scouting field, where it differs
+    usual: list[Name] = []  # inputs that take their median in training when blank, there and on the station
     periods: list[Periods] = []
     rules: dict[Name, str] = {}  # an input's name, and the rule recipe whose value it is
     baselines: dict[Id, Method] = {}  # besides the mean, persistence and ridge
@@ -46,3 +49,11 @@ class Recipe(Model, frozen=True, kw_only=True):
     caveat: str = ""
     check: Check = Check()
     training: Training | None = None
+
+    @property
+    def offered(self) -> dict[str, Input]:
+        """All that the learners may take as inputs."""
+        fields = {name: self.scouting[name] for name in self.training.scouted} if self.training else {}
+        return self.inputs | {
+            name: Input(formula=name, label=each.label, unit=each.unit) for name, each in fields.items()
+        }

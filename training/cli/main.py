@@ -1,0 +1,15 @@
+"""Turn an estate's weather and observations into a model, and learn whether to trust it."""
+
+from collections.abc import Sequence
+
+from agent.cli.dispatch import dispatch
+
+COMMANDS = {
+    "fit": "Evaluate, fit, export and verify a recipe, and write a report",
+    "predict": "Add a bundle's value, low and high to each row of a sheet",
+    "starters": "Rebuild the bundles that come with the package",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    return dispatch("leafcast-train", "training.cli", COMMANDS, argv)

@@ -1,0 +1,60 @@
+"""Options and output that the training commands share."""
+
+import sys
+from argparse import ArgumentParser, ArgumentTypeError
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from firmware_bridge.errors import InputError
+
+PROGRESS_LINES = 10
+
+
+def keyed_path(text: str) -> tuple[str, Path]:
+    site, equals, path = text.partition("=")
+    return (site, Path(path)) if equals and not Path(text).exists() else ("", Path(text))
+
+
+def within(kind: Callable[[str], float], least: float, greatest: float) -> Callable[[str], float]:
+    def number(text: str) -> float:
+        if not least <= (value := kind(text)) <= greatest:
+            raise ArgumentTypeError(f"{text} is not from {least} to {greatest}")
+        return value
+
+    return number
+
+
+def add_weather(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--weather",
+        type=keyed_path,
+        action="append",
+        default=[],
+        metavar="[SITE=]FILE",
+        help="daily or finer; repeat it for more sites",
+    )
+    parser.add_argument("--latitude", type=within(float, -90, 90), help="of the sites, if the sheet has no such column")
+    parser.add_argument("--longitude", type=within(float, -180, 180))
+
+
+def add_jobs(parser: ArgumentParser) -> None:
+    parser.add_argument("--jobs", type=within(int, 1, 256), default=-1, help="processes; default: one for each core")
+
+
+def tell(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
+
+
+def show_progress(done: int, total: int) -> None:
+    if done * PROGRESS_LINES // total > (done - 1) * PROGRESS_LINES // total:
+        tell(f"Leaving seasons out: {done} of {total} fits")
+
+
+@contextmanager
+def training_extra() -> Iterator[None]:
+    """A station's plain install has the command but none of the libraries."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise InputError(f"training needs {error.name}; install it with: pip install 'leafcast[train]'") from None

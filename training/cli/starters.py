@@ -1,0 +1,37 @@
+"""`leafcast-train starters`."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from agent.models.bundle import SUFFIX
+from agent.models.catalog import STARTERS
+from firmware_bridge.errors import InputError
+from training.cli.options import add_jobs, show_progress, tell, training_extra
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("names", nargs="*", metavar="NAME", help="default: all")
+    parser.add_argument("--out", type=Path, default=STARTERS, metavar="FOLDER", help="default: the package's own")
+    parser.add_argument(
+        "--wheat-trials", type=Path, metavar="FOLDER", help="the Swiss trials' weather.csv.gz and observations.csv"
+    )
+    add_jobs(parser)
+
+
+def run(args: Namespace) -> None:
+    with training_extra():
+        from training.export.bundle import write_whole
+        from training.stages import Run
+        from training.starters.build import build_starter, starter_names
+
+    if unknown := set(args.names) - set(starter_names()):
+        raise InputError(f"there is no starter {min(unknown)!r}; choose from: {', '.join(starter_names())}")
+    args.out.mkdir(parents=True, exist_ok=True)
+    for name in args.names or starter_names():
+        if packed := build_starter(name, Run(0, args.jobs, show_progress), args.wheat_trials):
+            write_whole(path := args.out / f"{name}{SUFFIX}", packed)
+            print(path)
+        elif args.names:
+            raise InputError(f"{name} is fitted to the Swiss trials; give their folder with --wheat-trials")
+        else:
+            tell(f"{name} is left as it is: it is fitted to the Swiss trials, whose folder --wheat-trials gives.")

@@ -1,0 +1,69 @@
+"""All the observation sheets of a fit, as one list of observations with their targets."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from msgspec import Struct
+
+from agent.files.table import Table
+from agent.models.formulas import Formulas
+from firmware_bridge.errors import InputError
+from training.data import checks
+from training.data.observations import Observation, read_observations
+from training.data.targets import column_target
+from training.recipes.recipe import Recipe, Training
+from training.rows import Array
+
+Note = Callable[[str], None]
+
+
+class Sheets(Struct, frozen=True):
+    observations: list[Observation]
+    targets: Array  # NaN where blank, and until later visits have been paired
+    upper_targets: Array
+
+
+def require_times(observations: Sequence[Observation], by_season: bool) -> None:
+    column = "season" if by_season else "date"
+    for each in observations:
+        if (each.year if by_season else each.moment) is None:
+            raise InputError(f"{each.where} has no {column}; fill it in, in a column named {column}")
+
+
+def _without_repeats(table: Table, note: Note) -> Table:
+    if repeats := checks.repeats(table):
+        pairs = checks.listed(f"line {line} repeats line {earlier}" for line, earlier in repeats.items())
+        note(f"Duplicate rows in {table.path.name} are counted once: {pairs}.")
+    return table.only(line not in repeats for line in table.lines)
+
+
+def read_sheets(
+    tables: Sequence[tuple[str, Table]],
+    recipe: Recipe,
+    training: Training,
+    position: tuple[float | None, float | None],
+    note: Note,
+) -> Sheets:
+    """Each table comes with the site of its rows, for when it has no column for that."""
+    formulas = Formulas(recipe)
+    required = [formulas[name] for name, entry in recipe.offered.items() if not entry.optional]
+    if not training.ahead_days:
+        checks.refuse_target_as_input(formulas, recipe.offered, training)
+    observations, targets, uppers = [], [], []
+    for site, written in tables:
+        table = _without_repeats(written, note)
+        checks.require_columns(table, formulas, required, training.columns)
+        own = read_observations(table, recipe, training.columns, site, position)
+        if not training.rule_table:
+            dated = training.ahead_days or any(map(checks.reads_weather, formulas.inputs.values()))
+            require_times(own, by_season=bool(training.issued) or not dated)
+        observations += own
+        target = (
+            np.full(len(own), np.nan) if training.ahead_days else column_target(table, training.target, recipe, own)
+        )
+        upper = target
+        if training.upper_target and table.find(training.upper_target) is not None:
+            upper = np.fmax(target, column_target(table, training.upper_target, recipe, own))
+        targets.append(target)
+        uppers.append(upper)
+    return Sheets(observations, np.concatenate(targets), np.concatenate(uppers))

@@ -1,0 +1,127 @@
+"""A whole fit: a recipe and files in; a bundle, and what was found, out."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from agent.files.cells import key
+from agent.files.options import Options
+from agent.files.table import read_table
+from agent.models.formulas import Formulas
+from agent.models.manifest import Region
+from training.data import checks
+from training.data.dataset import Dataset, build_dataset
+from training.data.observations import Observation
+from training.data.sheets import Note, read_sheets
+from training.data.sites import Sites, site_setting
+from training.evaluation.findings import Findings
+from training.export.bundle import build_bundle
+from training.export.stage import export_stage
+from training.recipes.recipe import Recipe, Training
+from training.report.words import caveat
+from training.rows import SITE
+from training.stages import Run, Stages
+
+REGION_MARGIN_DEG = 2.0  # around the sites: about a week's difference in a crop's season
+
+
+class Job(Struct, frozen=True, kw_only=True):
+    """Each file comes with the site that it is of, or "" if it says so itself."""
+
+    weather: list[tuple[str, Path]]
+    observations: list[tuple[str, Path]]
+    options: Options = Options()
+    position: tuple[float | None, float | None] = (None, None)
+    target: str = ""
+    event: str = ""
+    region: Region | None = None
+    simulated: bool = False
+
+
+class Fit(Struct, frozen=True):
+    recipe: Recipe  # as fitted: with its basis, region and event
+    findings: list[Findings]
+    packed: bytes
+
+
+def _event(recipe: Recipe, target: str) -> str:
+    """A column such as `heading_date` names its own event, and the bundle must not claim another."""
+    named = re.fullmatch(r"(.+)_(?:date|day|doy|day_of_year)", key(target))
+    if recipe.output.kind != "date" or not named or set(named[1].split("_")) & set(recipe.output.event.split()):
+        return recipe.output.event
+    return named[1].replace("_", " ")
+
+
+def _region(given: Region | None, observations: Sequence[Observation]) -> Region:
+    sites = sorted({each.site for each in observations} - {""})
+    name = given.name if given else f"the region of {checks.listed(sites) or 'its observations'}"
+    latitudes = [each.latitude for each in observations if each.latitude is not None]
+    longitudes = [each.longitude for each in observations if each.longitude is not None]
+    if (given and given.bounds) or not latitudes or not longitudes:
+        return given or Region(name=name)
+    south, west = min(latitudes) - REGION_MARGIN_DEG, min(longitudes) - REGION_MARGIN_DEG
+    return Region(
+        name=name, bounds=(south, west, max(latitudes) + REGION_MARGIN_DEG, max(longitudes) + REGION_MARGIN_DEG)
+    )
+
+
+def _dataset(recipe: Recipe, training: Training, job: Job, note: Note) -> Dataset:
+    sheet_options = Options(date_order=job.options.date_order, decimal=job.options.decimal)
+    tables = [(site, read_table(path, sheet_options)) for site, path in job.observations]
+    sheets = read_sheets(tables, recipe, training, job.position, note)
+    needed = any(map(checks.reads_weather, Formulas(recipe).inputs.values()))
+    return build_dataset(sheets, Sites(job.weather, job.options, needed), recipe, training, note)
+
+
+def _described(recipe: Recipe, training: Training, job: Job, dataset: Dataset, note: Note) -> Recipe:
+    """The recipe, with what the data says of it."""
+    event = job.event or _event(recipe, training.target)
+    if event != recipe.output.event and not job.event:
+        note(f"The bundle predicts {event}, after the column {training.target}; pass --event if that is not its name.")
+    region = job.region if dataset.is_table else _region(job.region, dataset.observations)
+    if region and not region.bounds:
+        note(
+            "The region has no bounds, so no station will refuse the model; pass --latitude and --longitude to set some."
+        )
+    filled = {
+        name: replace(recipe.inputs[name], formula=f"first({recipe.inputs[name].formula}, {median})")
+        for name, median in dataset.usual.items()
+    }
+    has_sites = any(SITE in stage.rows.names for stage in dataset.stages)
+    return replace(
+        recipe,
+        basis="simulated" if job.simulated else "rule" if dataset.is_table else "field",
+        region=region,
+        output=replace(recipe.output, event=event),
+        inputs=recipe.inputs | filled,
+        settings=recipe.settings | ({SITE: site_setting(dataset.observations)} if has_sites else {}),
+    )
+
+
+def fit(recipe: Recipe, training: Training, job: Job, run: Run, note: Note) -> Fit:
+    if job.target and key(job.target) != key(training.target):
+        training = _with_target(recipe, training, job.target)
+    dataset = _dataset(recipe, training, job, note)
+    recipe = _described(recipe, training, job, dataset, note)
+    stages = Stages(recipe, training, dataset, run).fit()
+    findings = [found for _, found in stages]
+    validation = {
+        "method": "reproduces a table of rules" if dataset.is_table else "nested leave-one-season-out",
+        "seed": run.seed,
+        "target": training.target,
+        "columns": training.columns,
+        "stages": msgspec.to_builtins([found.scores for found in findings]),
+    }
+    recipe = replace(recipe, caveat=caveat(recipe, [found.scores for found in findings]))
+    graphs = [export_stage(forecast, found.rows, found.scores.issued) for forecast, found in stages]
+    return Fit(recipe, findings, build_bundle(recipe, graphs, validation))
+
+
+def _with_target(recipe: Recipe, training: Training, target: str) -> Training:
+    """A column of the sheet takes the place of a later visit, unless it is another of the inputs."""
+    ahead_days = training.ahead_days if target in recipe.offered else None
+    return replace(training, target=target, ahead_days=ahead_days)

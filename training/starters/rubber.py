@@ -1,0 +1,43 @@
+"""The starter rubber model: the paper's network, fitted to the teacher."""
+
+import numpy as np
+from msgspec.structs import replace
+
+from agent.models.runtime import finish
+from training.evaluation.importance import drop_one
+from training.evaluation.scores import r_squared
+from training.export.bundle import build_bundle
+from training.export.forecast import Forecast
+from training.export.stage import export_stage
+from training.learners.fitting import fit_each
+from training.learners.learner import Effort
+from training.recipes.reading import read_recipe
+from training.starters.teacher import simulated_rows
+
+RECORDS = 50_000
+DROP_ONE_RECORDS = 6312  # as many as the paper had
+UNSEEN_RECORDS = 10_000
+SEED = 0
+
+
+def rubber_starter(jobs: int) -> bytes:
+    recipe = replace(
+        read_recipe("rubber-mildew"),
+        basis="simulated",
+        caveat="starter model, fitted to a simulation and never tested in a field",
+    )
+    assert recipe.training
+    learner, random = recipe.training.learners["network"], np.random.default_rng(SEED)
+    rows, unseen = simulated_rows(RECORDS, random), simulated_rows(UNSEEN_RECORDS, random)
+    forecast = Forecast(list(fit_each({"network": learner}, rows, Effort(SEED)).values()), (-np.inf, np.inf))
+    lowest = unseen.take(np.arange(0, len(unseen), 2))
+    sprays = finish(recipe.output, forecast.predict(lowest))[:, 0] > 0
+    without = drop_one(learner, rows.take(rows.records < DROP_ONE_RECORDS), unseen, SEED, jobs)
+    validation = {
+        "method": "fidelity to a simulation on made-up records that it was not fitted to; this is not accuracy",
+        "records": RECORDS,
+        "r_squared": round(r_squared(forecast.value(unseen), unseen.y), 3),
+        "same_spray_decision": round(float(np.mean(sprays == (lowest.y > 0))), 3),
+        "r_squared_without": {name: round(score, 3) for name, score in without.items()},
+    }
+    return build_bundle(recipe, [export_stage(forecast, rows)], validation)
