@@ -9,7 +9,7 @@ from datetime import tzinfo
 from msgspec.structs import replace
 
 from firmware_bridge.errors import InputError
-from firmware_bridge.port import PORT_ERRORS, Port, Stopped, Waiter, explain, stable_name
+from firmware_bridge.port import PORT_ERRORS, Line, Port, Stopped, Waiter, explain, stable_name
 from firmware_bridge.protocols import baud, driver, silent_s
 from firmware_bridge.protocols.steps import Pause, Problem, Receive, Rejected, Send, Session, Talk
 from firmware_bridge.reading import Reading
@@ -32,21 +32,12 @@ def check_source(source: Source) -> None:
     driver(source).check(source)
 
 
-def as_set_up(reading: Reading, source: Source) -> Reading:
-    """A reading after the settings that every protocol shares."""
-    if not (source.ignore or source.rain_clears_on_read):
-        return reading
-    values = dict(reading.values)
-    if source.rain_clears_on_read and "rain_total" in values:
-        values["rain"] = values.pop("rain_total")
-    return replace(reading, values={name: value for name, value in values.items() if name not in source.ignore})
-
-
 class Link:
     """Keeps one source talking. `run` blocks until `stop`, and calls back in its own thread.
 
     `on_status` gets a problem in words, or None once readings flow again, and only on a change.
     With `record_seconds`, a fast station's readings may wait a thirtieth of a record, and are read several at once.
+    A `trial` leaves a logger's history alone, and reports a device on its first miss.
     """
 
     def __init__(
@@ -58,18 +49,19 @@ class Link:
         on_status: Callable[[str | None], object],
         cursor: str | None = None,
         record_seconds: float = 0,
-        catch_up: bool = True,
+        trial: bool = False,
     ) -> None:
         check_source(source)
         self._source = source
         self._on_reading = on_reading
         self._on_status = on_status
-        self._session = Session(zone, time.time, cursor, catch_up, min(record_seconds / LAGS_A_RECORD, MAX_LAG_S))
+        self._session = Session(zone, time.time, cursor, trial, min(record_seconds / LAGS_A_RECORD, MAX_LAG_S))
         self._waiter = Waiter()
         self._spare_name = source.port
         self._status: str | None = None
         self._standing: str | None = None
         self._retry_s = FIRST_RETRY_S
+        self._rejected: Rejected | None = None
         self._newest = 0.0
         self._steps = 0
         self._busy_since: tuple[float, float] | None = None
@@ -120,7 +112,7 @@ class Link:
                 self._rejected = rejected
                 return self.diagnosis()
 
-    def _open(self) -> Port:
+    def _open(self) -> Line:
         source = self._source
         if source.protocol == "weewx":
             from firmware_bridge.feed import Feed  # paho is loaded only for this source
@@ -134,7 +126,7 @@ class Link:
     def _explain(self, error: Exception) -> str:
         return f"{self._source.label}: {error if self._source.protocol == 'weewx' else explain(error)}"
 
-    def _follow(self, talk: Talk[None], port: Port) -> str:
+    def _follow(self, talk: Talk[None], port: Line) -> str:
         limit_s = silent_s(self._source)
         step = next(talk)
         while True:
@@ -159,7 +151,7 @@ class Link:
                 self._rest()
             step = talk.send(reply)
 
-    def _exchange(self, step: Send | Receive, port: Port, limit_s: float) -> bytes:
+    def _exchange(self, step: Send | Receive, port: Line, limit_s: float) -> bytes:
         if isinstance(step, Send):
             port.send(step)
             return b""
@@ -168,7 +160,9 @@ class Link:
         return reply
 
     def _deliver(self, reading: Reading) -> None:
-        self._on_reading(as_set_up(reading, self._source))
+        if self._source.ignore or self._source.rain_clears_on_read:
+            reading = replace(reading, values=self._source.adjusted(reading.values))
+        self._on_reading(reading)
         self._session.cursor = reading.cursor or self._session.cursor
         self._retry_s = FIRST_RETRY_S
         self._start_listening()
@@ -180,7 +174,7 @@ class Link:
     def _start_listening(self) -> None:
         self._read_at = time.monotonic()
         self._heard_bytes = 0
-        self._rejected: Rejected | None = None
+        self._rejected = None
 
     def _rest(self) -> None:
         """Hold a flood to its share of the CPU. The excess waits in, or spills from, the kernel's buffer."""

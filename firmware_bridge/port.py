@@ -8,6 +8,7 @@ import termios
 import time
 from io import UnsupportedOperation
 from pathlib import Path
+from typing import Protocol
 
 import serial
 
@@ -23,7 +24,7 @@ MAX_SLEEP_S = 15  # the watchdog hears of a healthy link at least this often
 WRITE_TIMEOUT_S = 5
 NO_DESCRIPTOR_POLL_S = 0.1
 
-# pyserial reports a lost adapter as any of these, and a bad URL or baud rate as ValueError.
+# pyserial reports a lost adapter as either.
 PORT_ERRORS = (OSError, termios.error)
 
 
@@ -47,19 +48,28 @@ class Waiter:
 
     def wait(self, seconds: float, *descriptors: int) -> bool:
         """Sleep until a descriptor is readable, and say whether one is."""
+        bell = self._listener.fileno()
         while True:
-            ready = select.select([self._listener, *descriptors], [], [], max(0, min(seconds, MAX_SLEEP_S)))[0]
+            ready = select.select([bell, *descriptors], [], [], max(0, min(seconds, MAX_SLEEP_S)))[0]
             self.progress = time.monotonic()
-            if self._listener in ready:
+            if bell in ready:
                 raise Stopped
             seconds -= MAX_SLEEP_S
             if ready or seconds <= 0:
                 return bool(ready)
 
 
+class Line(Protocol):
+    """What the link needs of a connection. Each method may raise any of PORT_ERRORS."""
+
+    def send(self, step: Send) -> None: ...
+    def receive(self, step: Receive) -> bytes: ...
+    def close(self) -> None: ...
+
+
 class Port:
     def __init__(self, source: Source, url: str, waiter: Waiter) -> None:
-        bits, parity, stops = source.framing
+        bits, parity, stops = tuple(source.framing)
         try:
             self._serial = serial.serial_for_url(url, baud(source), int(bits), parity, int(stops), do_not_open=True)
             self._serial.timeout = 0

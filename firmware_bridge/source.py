@@ -1,8 +1,9 @@
 """The settings of one `[[source]]`."""
 
 import re
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypeVar
 
 from msgspec import Meta, Struct
 
@@ -10,6 +11,7 @@ from firmware_bridge.reading import FieldName
 
 Protocol = Literal["jsonl", "davis", "vaisala", "nmea", "sdi12", "modbus", "weewx"]
 Positive = Annotated[float, Meta(gt=0, le=1e9)]
+T = TypeVar("T")
 
 MAX_DEVICES = 32  # the most that one RS-485 segment drives
 MAX_REGISTERS = 64
@@ -82,6 +84,11 @@ class Source(Device, frozen=True, kw_only=True):
     @property
     def bus(self) -> tuple[Device, ...]:
         return self.devices or (self,)
+
+    def adjusted(self, values: Mapping[str, T]) -> dict[str, T]:
+        """A reading's values after the settings that every protocol shares."""
+        renamed = {"rain_total": "rain"} if self.rain_clears_on_read else {}
+        return {renamed.get(name, name): value for name, value in values.items() if name not in self.ignore}
 
     @property
     def label(self) -> str:

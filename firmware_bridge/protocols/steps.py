@@ -13,7 +13,9 @@ class Rejected(Exception):
     """A frame that gives no reading. Yielded, it costs that frame; raised, the link starts over."""
 
     def __init__(
-        self, reason: Literal["silence", "truncated", "checksum", "malformed", "wrong_address", "device_error"], detail: str
+        self,
+        reason: Literal["silence", "truncated", "checksum", "malformed", "wrong_address", "device_error"],
+        detail: str,
     ) -> None:
         super().__init__(detail)
         self.reason = reason
@@ -48,7 +50,7 @@ class Session(Struct):
     zone: tzinfo | None
     now: Callable[[], float]  # Unix time
     cursor: str | None = None
-    catch_up: bool = True
+    trial: bool = False  # someone is waiting to see live values
     lag_s: float = 0  # how long a reading may wait in the port's buffer
 
 

@@ -107,7 +107,11 @@ class VirtualStation:
         if heard:
             terminal.write(self.instrument.hear(heard, now))
         if now >= self.instrument.due:
-            terminal.write(self.instrument.tick(now))
+            due = self.instrument.tick(now)
+            if self.instrument.polled:
+                terminal.write(due)
+            elif not self._unread:  # a repeat is worth nothing to a reader who is behind
+                self._unread += due
         if self._offered or not self._unread:
             return False
         whole_lines = self._unread.rfind(b"\n", 0, BATCH_BYTES) + 1

@@ -1,0 +1,167 @@
+"""Davis Vantage Pro2 and Vue: at each connect the logger's missed records, then live packets.
+
+The cursor is the end of the newest archive interval that is accounted for, as local time with its offset.
+That gives both the console's own stamp and an instant, so daylight saving cannot confuse the two.
+"""
+
+from collections.abc import Iterable
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from firmware_bridge.protocols import davis_frames as frames
+from firmware_bridge.protocols.checksums import davis_sealed, davis_sound
+from firmware_bridge.protocols.davis_frames import ACK, HEADER_BYTES, LOOP_BYTES, PAGE_BYTES
+from firmware_bridge.protocols.steps import Context, Decoded, Pause, Receive, Rejected, Send, Session, Talk
+from firmware_bridge.reading import Reading
+from firmware_bridge.source import Source
+
+TRIES = 3
+SETTLE_S, WAKE_S, REPLY_S = 0.5, 1.2, 4
+PACKET_S = 2.5
+BATCH_PACKETS = 200  # some loggers stop answering in longer runs
+LOGGING_S = 10  # the time allowed for the console to log an interval that has ended
+
+
+class Console(NamedTuple):
+    layouts: frames.Layouts
+    interval_s: int | None  # None without a logger
+
+
+def check(source: Source) -> None:
+    """Any settings will do."""
+
+
+def decode(source: Source, context: Context, chunks: Iterable[bytes]) -> Decoded:
+    from firmware_bridge.protocols import davis_capture  # the recorder has no use for it
+
+    return davis_capture.decode(source, context, chunks)
+
+
+def talk(source: Source, session: Session) -> Talk[None]:
+    yield from _wake()
+    console = yield from _identify(source)
+    if console.interval_s and not session.trial:
+        yield from _catch_up(console, session)
+    while True:
+        yield from _live(source, console, session)
+        yield from _wake()
+
+
+def _wake() -> Talk[None]:
+    heard = b""
+    for _ in range(TRIES):
+        yield Send(b"\n\n\n")  # also ends a running LOOP
+        yield Pause(SETTLE_S)
+        yield Send(b"\n")
+        heard = yield Receive(WAKE_S, 2)
+        if heard.endswith(b"\n\r"):
+            return
+    raise Rejected("malformed" if heard else "silence", "the console does not wake")
+
+
+def _ask(request: bytes, size: int) -> Talk[bytes]:
+    """The `size` bytes that follow the console's ACK, less their CRC if they are enough to have one."""
+    yield Send(request)
+    reply = yield Receive(REPLY_S, 1 + size)
+    body = reply[1 : 1 + size]
+    if reply[:1] != ACK or len(body) < size:
+        raise Rejected("truncated" if reply else "silence", "the console did not answer a command")
+    if size > 2 and not davis_sound(body):
+        raise Rejected("checksum", "the console's reply fails its CRC")
+    return body[:-2] if size > 2 else body
+
+
+def _identify(source: Source) -> Talk[Console]:
+    hardware_type = source.hardware_type or (yield from _ask(b"WRD\x12\x4d\n", 1))[0]
+    bucket_mm = source.rain_bucket_mm or frames.read_bucket_mm((yield from _eeprom(frames.SETUP_ADDRESS)))
+    minutes = yield from _eeprom(frames.INTERVAL_ADDRESS)
+    return Console(frames.layouts(bucket_mm, hardware_type, year_counter=True), minutes * 60 or None)
+
+
+def _eeprom(address: int) -> Talk[int]:
+    return (yield from _ask(b"EEBRD %X 1\n" % address, 3))[0]
+
+
+def _catch_up(console: Console, session: Session) -> Talk[None]:
+    """A logger that will not give up its records must not keep the live weather away as well."""
+    failures = 0
+    while failures < TRIES:
+        cursor = session.cursor
+        try:
+            return (yield from _download(console, session))
+        except Rejected as rejected:
+            failures = failures + 1 if session.cursor == cursor else 0
+            yield rejected
+        yield Send(frames.ESCAPE)
+        yield from _wake()
+    return None
+
+
+def _download(console: Console, session: Session) -> Talk[None]:
+    held = datetime.fromisoformat(session.cursor) if session.cursor else None
+    yield from _ask(b"DMPAFT\n", 0)
+    header = yield from _ask(davis_sealed(frames.stamp(held) if held else bytes(4)), HEADER_BYTES)
+    pages, first_record = frames.STAMP.unpack(header)
+    archive = frames.Archive(console.layouts, first_record)
+    previous = held_s = held.timestamp() if held else 0
+    for _ in range(min(pages, frames.LOGGER_PAGES + 1)):
+        for found in archive.page((yield from _page())):
+            if isinstance(found, Rejected):
+                yield found
+                continue
+            moment = found[0].replace(tzinfo=session.zone)
+            if moment.timestamp() <= previous < moment.replace(fold=1).timestamp():
+                moment = moment.replace(fold=1)  # autumn's repeated hour, the second time round
+            previous = moment.timestamp()
+            if previous > held_s:  # asked for a stamp that it lacks, the logger sends all it has
+                yield Reading(found[1], previous, console.interval_s, moment.isoformat())
+        if archive.ended:
+            break
+    yield Send(frames.ESCAPE)
+    yield from _wake()
+
+
+def _page() -> Talk[bytes]:
+    for prompt in (ACK, *[frames.RESEND] * TRIES):
+        yield Send(prompt)
+        page = (yield Receive(REPLY_S, PAGE_BYTES))[:PAGE_BYTES]
+        if len(page) == PAGE_BYTES and davis_sound(page):
+            return page
+        if not page:  # the prompt may have been lost, and then a resend would repeat the page before
+            break
+    raise Rejected("checksum", "a page of the logger does not arrive whole")
+
+
+def _logged_until(console: Console, session: Session) -> Talk[str | None]:
+    """The cursor that the live readings from now on account for."""
+    if not console.interval_s:
+        return None
+    try:
+        clock = frames.read_clock((yield from _ask(b"GETTIME\n", 8))) - timedelta(seconds=LOGGING_S)
+    except Rejected:
+        return None
+    past_s = (clock.hour * 3600 + clock.minute * 60 + clock.second) % console.interval_s
+    moment = (clock - timedelta(seconds=past_s)).replace(tzinfo=session.zone)
+    return min(moment, moment.replace(fold=1), key=lambda each: abs(each.timestamp() - session.now())).isoformat()
+
+
+def _live(source: Source, console: Console, session: Session) -> Talk[None]:
+    """One batch of packets. It ends early if they stop, as when the console restarts."""
+    cursor = yield from _logged_until(console, session)
+    yield Send(b"LPS 3 %d\n" % BATCH_PACKETS if source.loop2 else b"LOOP %d\n" % BATCH_PACKETS)
+    packets = frames.LoopPackets()
+    left = BATCH_PACKETS
+    while left > 0 and (data := (yield Receive(REPLY_S, LOOP_BYTES - len(packets.rest)))):
+        for packet in packets.feed(data):
+            left -= 1
+            if isinstance(packet, Rejected):
+                yield packet
+                continue
+            values = frames.loop_values(packet, console.layouts)
+            if packet[4]:  # LOOP2 counts rain by the day, and the two counters must not mix
+                del values["rain_total"]
+            # The highest sample is the console's own gust; LOOP2's spans ten minutes, and so several records.
+            values["wind_gust"] = values["wind_speed"]
+            yield Reading(values, cursor=cursor)
+        if session.lag_s > PACKET_S and left > 0:  # waking costs more than decoding, so take several packets at once
+            yield Pause(min(session.lag_s, left * PACKET_S))
