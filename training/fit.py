@@ -73,7 +73,8 @@ def _dataset(recipe: Recipe, training: Training, job: Job, note: Note) -> Datase
     sheet_options = Options(date_order=job.options.date_order, decimal=job.options.decimal)
     tables = [(site, read_table(path, sheet_options)) for site, path in job.observations]
     sheets = read_sheets(tables, recipe, training, job.position, note)
-    needed = any(map(checks.reads_weather, Formulas(recipe).inputs.values()))
+    formulas = Formulas(recipe)
+    needed = checks.need_weather(formulas[name] for name in recipe.inputs)
     return build_dataset(sheets, Sites(job.weather, job.options, needed), recipe, training, note)
 
 

@@ -60,7 +60,7 @@ def predict_sheet(
     names = [name for stage in manifest.stages for name in stage.inputs]
     used = [formulas.output] if formulas.output else [formulas[name] for name in names]
     checks.require_columns(table, formulas, used, columns)
-    needs_weather = any(map(checks.reads_weather, used))
+    needs_weather = checks.need_weather(used)
     if manifest.staged or needs_weather:
         require_times(observations, by_season=manifest.staged or bool(issued))
     outputs, lacking = [UNKNOWN] * len(observations), {}

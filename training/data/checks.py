@@ -47,8 +47,8 @@ def require_columns(table: Table, formulas: Formulas, used: Iterable[Formula], c
                 raise InputError(f"{table.path} has no column {heading}, which the model needs; add it")
 
 
-def reads_weather(formula: Formula) -> bool:
-    return not formula.needs.isdisjoint(VARIABLES)
+def need_weather(formulas: Iterable[Formula]) -> bool:
+    return any(not formula.needs.isdisjoint(VARIABLES) for formula in formulas)
 
 
 def sources(formulas: Formulas, name: str) -> str:

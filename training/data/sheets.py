@@ -55,7 +55,7 @@ def read_sheets(
         checks.require_columns(table, formulas, required, training.columns)
         own = read_observations(table, recipe, training.columns, site, position)
         if not training.rule_table:
-            dated = training.ahead_days or any(map(checks.reads_weather, formulas.inputs.values()))
+            dated = training.ahead_days or checks.need_weather(formulas[name] for name in recipe.inputs)
             require_times(own, by_season=bool(training.issued) or not dated)
         observations += own
         target = (
