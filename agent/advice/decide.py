@@ -46,7 +46,6 @@ def decide(bundle: Bundle, situation: Situation, block: Block, events: Mapping[s
 
 
 def _blank(manifest: Manifest, situation: Situation, block: Block, action: Message) -> Advice:
-    work = [entry for entry in situation.entries if entry.kind != "snooze"]
     own = [*situation.scouted.values(), *situation.sprays[-1:]]
     snoozes = [entry for entry in situation.entries if entry.kind == "snooze"]
     return Advice(
@@ -59,7 +58,7 @@ def _blank(manifest: Manifest, situation: Situation, block: Block, action: Messa
         action=action,
         reasons=[],
         unit=manifest.output.unit,
-        fieldwork=next((entry.id for entry in reversed(work) if entry in own), ""),
+        fieldwork=max(own, key=lambda entry: (entry.time, entry.entered, entry.id)).id if own else "",
         snoozed=bool(snoozes) and situation.at < snoozes[-1].time + snoozes[-1].data["days"] * DAY,
     )
 
@@ -131,7 +130,7 @@ def _with_sprays(advice: Advice, spray: Spray, situation: Situation, verdict: Ve
     if hold := cover.held_back(situation, (advice.low or 0) if advice.total_kg else 0):
         action = say("a spray is due, but {cause}", cause=hold)
         return _not_now(advice, state="watch", action=action, cause="held", reasons=[hold, *advice.reasons, *notes])
-    when = timing(situation, spray)
+    when = timing(situation.evaluator, situation.at, spray.method, spray.scorch_c)
     reasons = [*advice.reasons, *when.reasons, *cover.clashes(situation, spray), *notes, LABEL_FIRST]
     return replace(advice, reasons=reasons, spray_now=when.now, usual_hours=when.usual_hours)
 

@@ -1,16 +1,15 @@
 """Whether conditions suit a spray now, and at which hours they usually have."""
 
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 from msgspec import Struct
 
+from agent.features.evaluate import Evaluator
 from agent.features.formula import Formula, parse
 from agent.features.weather import STALE_S
 from agent.language.messages import Message, say
-from agent.models.manifest import Spray
-from agent.models.situation import Situation
-from agent.weather.times import HOUR
+from agent.weather.times import HOUR, day_number
 
 USUAL_DAYS = 14
 USUAL_SHARE = 0.5
@@ -53,26 +52,28 @@ def _formula(text: str) -> Formula:
     return parse(text)
 
 
-def timing(situation: Situation, spray: Spray) -> Timing:
-    obstacles = {RAINING: say("it has rained within the hour"), **OBSTACLES[spray.method]}
-    if spray.scorch_c is not None:
-        obstacles[f"temperature > {spray.scorch_c}"] = say("over {limit} °C it would scorch", limit=spray.scorch_c)
-    now, reason = _now(situation, obstacles, CAUTIONS[spray.method])
-    hours = _usual_hours(situation, " or ".join(f"({text})" for text in obstacles))
+@lru_cache(maxsize=2)  # the blocks of a station share their weather
+def timing(evaluator: Evaluator, at: int, method: str, scorch_c: float | None) -> Timing:
+    obstacles = {RAINING: say("it has rained within the hour"), **OBSTACLES[method]}
+    if scorch_c is not None:
+        obstacles[f"temperature > {scorch_c}"] = say("over {limit} °C it would scorch", limit=scorch_c)
+    now, reason = _now(evaluator, at, obstacles, CAUTIONS[method])
+    hours = _usual_hours(evaluator, at, " or ".join(f"({text})" for text in obstacles))
     if hours:
         usual = say("in the last two weeks, conditions usually suited at {hours}", hours=_spans(hours))
     else:
         usual = say("no hour of the day has usually suited in the last two weeks")
     reasons = [reason, usual]
-    if spray.scorch_c is not None and situation.value(_formula("last(tmax)"))[0] > spray.scorch_c:
-        reasons.append(say("yesterday passed {limit} °C; another such day could scorch", limit=spray.scorch_c))
+    facts = {"now": (day_number(at, evaluator.weather.place.zone),) * 3}
+    if scorch_c is not None and evaluator.single(_formula("last(tmax)"), facts)[0] > scorch_c:
+        reasons.append(say("yesterday passed {limit} °C; another such day could scorch", limit=scorch_c))
     return Timing(now, hours, reasons)
 
 
 def _now(
-    situation: Situation, obstacles: dict[str, Message], cautions: dict[str, Message]
+    evaluator: Evaluator, at: int, obstacles: dict[str, Message], cautions: dict[str, Message]
 ) -> tuple[bool | None, Message]:
-    weather, at = situation.weather, situation.at
+    weather = evaluator.weather
     recent = weather.rows(at - STALE_S, at)
     measured = np.flatnonzero(np.isfinite(weather.column("temperature")[recent]))
     if not len(measured):
@@ -81,28 +82,28 @@ def _now(
     undecided = False
     for text, obstacle in obstacles.items():
         rows = weather.rows(weather.time[latest] - DRY_S, at) if text == RAINING else slice(latest, latest + 1)
-        _, surely, maybe = situation.evaluator.series(_formula(text), {})[:, rows].max(axis=1)
+        _, surely, maybe = evaluator.series(_formula(text), {})[:, rows].max(axis=1)
         if surely:
             return False, say("not now: {cause}", cause=obstacle)
         undecided |= bool(maybe)
     if undecided:
         return None, say("nothing measured speaks against spraying now, but judge the wind and rain by eye")
     for text, caution in cautions.items():
-        if situation.evaluator.series(_formula(text), {})[1, latest]:
+        if evaluator.series(_formula(text), {})[1, latest]:
             return True, say("conditions allow spraying now, with care: {cause}", cause=caution)
     return True, say("conditions are right for spraying now")
 
 
-def _usual_hours(situation: Situation, obstacle: str) -> list[int]:
+def _usual_hours(evaluator: Evaluator, at: int, obstacle: str) -> list[int]:
     """Whole days only, so that the answer holds still for a day."""
-    weather = situation.weather
-    today = int(situation.now)
+    weather = evaluator.weather
+    today = int(day_number(at, weather.place.zone))
     rows = weather.rows(weather.moment(today - USUAL_DAYS), weather.moment(today))
     middle = weather.time[rows] - weather.seconds[rows] / 2
     edges = weather.edges()
     hour = np.clip((middle - edges[edges.searchsorted(middle) - 1]) // HOUR, 0, 23).astype(int)
     measured_s = weather.seconds[rows] * np.isfinite(weather.column("temperature")[rows])
-    suited_s = measured_s * (1 - situation.evaluator.series(_formula(obstacle), {})[1, rows])
+    suited_s = measured_s * (1 - evaluator.series(_formula(obstacle), {})[1, rows])
     suited, measured = (np.bincount(hour, weights, 24) for weights in (suited_s, measured_s))
     hours: list[int] = np.flatnonzero((measured > 0) & (suited >= USUAL_SHARE * measured)).tolist()
     return hours

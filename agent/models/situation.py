@@ -1,6 +1,6 @@
 """All that one model knows of one block at one time: its season, settings, field work and weather."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from datetime import date, timedelta
 
 from agent.features.evaluate import Evaluator
@@ -71,7 +71,8 @@ class Situation:
     def follow(self, events: Mapping[str, Triple]) -> None:
         """Take in the dates that the block's models forecast, by event."""
         for name, event in self.model.follows.items():
-            self.facts |= _named((name, f"{name}.low", f"{name}.high"), events.get(event))
+            dates = map(exact, events[event]) if event in events else [UNKNOWN] * 3
+            self.facts |= zip((name, f"{name}.low", f"{name}.high"), dates, strict=True)
 
     def value(self, formula: Formula | str, issued: float | None = None) -> Triple:
         """With `issued`, an earlier day number, windows end then."""
@@ -80,15 +81,17 @@ class Situation:
 
     def _add_scouting(self) -> None:
         fields = self.model.scouting
-        for entry in self.entries:
-            if entry.kind == "scouting":
-                seen = fields.keys() & entry.data.keys()
-                # Shares from two visits would not add up, so a visit replaces the whole group.
-                groups = {fields[name].share_of for name in seen} - {""}
-                self.scouted = {name: e for name, e in self.scouted.items() if fields[name].share_of not in groups}
+        wanted = dict(fields)
+        for entry in reversed(self.entries):
+            if not wanted:
+                break
+            if entry.kind == "scouting" and (seen := wanted.keys() & entry.data.keys()):
                 self.scouted |= dict.fromkeys(seen, entry)
+                # Shares from two visits would not add up, so a visit answers for the whole group.
+                groups = {fields[name].share_of for name in seen} - {""}
+                wanted = {name: f for name, f in wanted.items() if name not in seen and f.share_of not in groups}
         for name, field in fields.items():
-            self.facts |= _named((name, f"{name}.last", f"{name}.date"), None)
+            self.facts[name] = self.facts[f"{name}.last"] = self.facts[f"{name}.date"] = UNKNOWN
             if latest := self.scouted.get(name):
                 value = self._number(field, latest.data[name])
                 # What holds for weeks, such as a stage, does not carry into the next season; a recent count does.
@@ -109,7 +112,3 @@ class Situation:
         day = next_day(value[-5:], self.season.start)
         # A date with a year speaks of that season alone.
         return exact(day) if len(value) == 5 or date.fromisoformat(value).toordinal() == day else UNKNOWN
-
-
-def _named(names: Iterable[str], values: Triple | None) -> dict[str, Triple]:
-    return dict(zip(names, map(exact, values), strict=True)) if values else dict.fromkeys(names, UNKNOWN)
