@@ -72,7 +72,9 @@ class Stages:
         if any(BOUND in member.names for member in team):
             forecast = Forecast(team, self._limits)
         else:
-            value = outcome.predicted[:, 0]
+            # A baseline's own errors will do. A team's would flatter, as it was picked for them.
+            is_baseline = len(team) == 1 and outcome.team[0] in contest.baselines
+            value = outcome.alone[outcome.team[0]] if is_baseline else outcome.predicted[:, 0]
             half = half_width(value, rows.y, self._output.step or 0)
             forecast = Forecast(team, self._limits, half, site_widening(team, rows, rows.y - value))
         without = {}
