@@ -111,11 +111,12 @@ def copy(source: Path, target: Path, journal_mode: str) -> None:
         new.execute(f"PRAGMA journal_mode = {journal_mode}")
 
 
-def set_aside(path: Path, reason: str) -> None:
-    """Rename a database and its companions to `NAME.REASON-N`. They are numbered, since the clock may be wrong."""
+def set_aside(path: Path, reason: str) -> Path:
+    """Rename a file and its companions to `NAME.REASON-N`. They are numbered, since the clock may be wrong."""
     names = (f"{path.name}.{reason}-{number}" for number in count(1))
     taken = set(os.listdir(path.parent))
     name = next(name for name in names if not any(name + suffix in taken for suffix in ("", *COMPANIONS)))
     for suffix in ("", *COMPANIONS):
         if path.name + suffix in taken:
             path.with_name(path.name + suffix).rename(path.with_name(name + suffix))
+    return path.with_name(name)
