@@ -1,12 +1,15 @@
 """A sentence kept apart from its language until somebody reads it."""
 
 import gettext
+import re
 from collections.abc import Callable
 from datetime import date
 from functools import cache
 from pathlib import Path
 
 from msgspec import Struct
+
+from firmware_bridge.errors import InputError
 
 LOCALES = Path(__file__).with_name("locales")
 LANGUAGES = {"en": "en", "zh": "zh_CN"}
@@ -39,8 +42,28 @@ def say(template: str, /, **values: "str | float | date | Message") -> Message:
 
 def _shown(value: "str | float | date | Message") -> "str | Message":
     if isinstance(value, date):
-        parts = {"day": str(value.day), "month": str(value.month), "month_name": MONTHS[value.month - 1]}
-        return say("{day} {month_name}", **parts)
+        return _day(str(value.day), value.month)
     if isinstance(value, str | Message):
         return value
     return f"{value:.2f}".rstrip("0").rstrip(".")
+
+
+def _day(day: str, month: int) -> Message:
+    return say("{day} {month_name}", day=day, month=str(month), month_name=MONTHS[month - 1])
+
+
+def label(text: str) -> Message:
+    """A model's label. Training adds a period to some, as in "rain, 1 Mar to 10 Mar", which is translated apart."""
+    months = "|".join(MONTHS)
+    if found := re.fullmatch(rf"(.+), (\d+) ({months}) to (\d+) ({months})", text):
+        first, last = (_day(found[at], MONTHS.index(found[at + 1]) + 1) for at in (2, 4))
+        return say("{label}, {first} to {last}", label=Message(found[1]), first=first, last=last)
+    return Message(text)
+
+
+class Refusal(InputError):
+    """Bad input that the page can explain in its reader's language."""
+
+    def __init__(self, message: Message) -> None:
+        super().__init__(message.render())
+        self.message = message
