@@ -2,9 +2,9 @@
 
 import gettext
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import date
-from functools import cache
+from functools import cache, reduce
 from pathlib import Path
 
 from msgspec import Struct
@@ -59,6 +59,10 @@ def label(text: str) -> Message:
         first, last = (_day(found[at], MONTHS.index(found[at + 1]) + 1) for at in (2, 4))
         return say("{label}, {first} to {last}", label=Message(found[1]), first=first, last=last)
     return Message(text)
+
+
+def listed(items: Sequence[Message]) -> Message:
+    return reduce(lambda first, second: say("{first}, {second}", first=first, second=second), items)
 
 
 class Refusal(InputError):
