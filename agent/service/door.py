@@ -107,7 +107,12 @@ class Door:
         try:
             with theirs:
                 self._child = subprocess.Popen(
-                    command, stdin=theirs, stdout=theirs, pass_fds=[descriptor], env=environment, process_group=0
+                    command,
+                    stdin=theirs.fileno(),
+                    stdout=theirs.fileno(),
+                    pass_fds=[descriptor],
+                    env=environment,
+                    process_group=0,
                 )
         except OSError as error:
             self._line.close()

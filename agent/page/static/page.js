@@ -1,0 +1,84 @@
+// Comforts only: every page and form works without this.
+const CLOCK_SLACK_S = 600;
+const TIMEOUT_MS = 15000;
+const $ = (selector) => document.querySelector(selector);
+
+// Tap to count.
+for (const plus of document.querySelectorAll(".plus")) {
+  const input = plus.previousElementSibling;
+  const card = plus.closest(".card");
+  const addUp = () => {
+    const total = [...card.querySelectorAll(".count input")].reduce((sum, each) => sum + (+each.value || 0), 0);
+    const shown = card.querySelector(".sum");
+    shown.textContent = total ? shown.dataset.text.replace("#", total) : "";
+  };
+  plus.hidden = false;
+  plus.addEventListener("click", () => {
+    if (!isNaN(input.value)) input.value = +input.value + 1;
+    addUp();
+  });
+  input.addEventListener("input", addUp);
+  addUp();
+}
+
+// A phone that agrees confirms the station's clock. One that does not could be the wrong one, and a clock
+// known to be wrong stops all advice, so its owner is asked first.
+const clock = $("#clock");
+const tellTime = () => {
+  const body = new URLSearchParams(new FormData(clock));
+  body.set("phone_ms", Date.now());
+  return fetch(clock.action, { method: "POST", body });
+};
+clock.addEventListener("submit", (event) => {
+  event.preventDefault();
+  tellTime().then(() => (location.href = "/station"));
+});
+if ($("main").dataset.renew) {
+  if (Math.abs(Date.now() / 1000 - $("#now").dataset.unix) > CLOCK_SLACK_S) clock.hidden = false;
+  else tellTime().catch(() => {});
+}
+
+// A page left open is renewed while it is in view, and marked as soon as it cannot be.
+let timer;
+let shown = $("main").innerHTML;
+let renewedAt = Date.now();
+
+function markLost(lost) {
+  document.body.classList.toggle("lost", lost);
+  $("#lost").hidden = !lost;
+}
+
+async function renew() {
+  if (document.hidden) return;
+  // After a night in a pocket, it must not pass for current while the request is under way.
+  if (Date.now() - renewedAt > CLOCK_SLACK_S * 1000) document.body.classList.add("lost");
+  try {
+    const request = new AbortController();
+    setTimeout(() => request.abort(), TIMEOUT_MS);
+    const answer = await fetch(location.href, { signal: request.signal });
+    if (answer.status === 403) return location.reload();
+    const fresh = new DOMParser().parseFromString(await answer.text(), "text/html");
+    const main = fresh.querySelector("main[data-renew]");
+    if (main.innerHTML !== shown) {
+      shown = main.innerHTML;
+      $("main").replaceWith(main);
+    }
+    $("#now").replaceWith(fresh.querySelector("#now"));
+    renewedAt = Date.now();
+    markLost(false);
+  } catch {
+    markLost(true);
+  }
+  schedule();
+}
+
+function schedule() {
+  clearTimeout(timer);
+  timer = setTimeout(renew, $("main").dataset.renew * 1000);
+}
+
+if ($("main").dataset.renew) {
+  schedule();
+  document.addEventListener("visibilitychange", renew);
+  addEventListener("pageshow", (event) => event.persisted && renew());
+}

@@ -1,0 +1,71 @@
+"""How the page says states, times and amounts."""
+
+from collections.abc import Mapping
+from datetime import date, datetime
+
+from agent.language.messages import Message, label, say
+from agent.models.manifest import Input, Quantity
+from agent.page.visit import current
+from agent.weather.times import local_date
+
+STATES = {
+    "act": say("Act"),
+    "unknown": say("Unknown"),
+    "watch": say("Watch"),
+    "covered": say("Covered"),
+    "ok": say("OK"),
+    "stale": say("Out of date"),
+    "updating": say("Updating"),
+}
+BASES = {"field": say("Fitted to field data"), "rule": say("Published rule"), "simulated": say("Simulated data")}
+KINDS = {"scouting": say("Scouting"), "spray": say("Spray"), "snooze": say("Snooze"), "void": say("Withdrawal")}
+CLOCKS = {"confirmed": say("Confirmed"), "unconfirmed": say("Not confirmed"), "wrong": say("Wrong")}
+BROKERS = {"none": say("Not set up"), "connected": say("Connected"), "down": say("Not connected")}
+WEATHER = {
+    "temperature": (say("temperature"), "°C"),
+    "humidity": (say("humidity"), "%"),
+    "wind_speed": (say("wind"), "m/s"),
+    "delta_t": (say("Delta-T"), "°C"),
+}
+
+
+def number(value: float, digits: int = 1) -> str:
+    return f"{round(value, digits) + 0:,.10g}".replace(",", "\N{NARROW NO-BREAK SPACE}")
+
+
+def span(low: float, high: float) -> str:
+    return "\N{EN DASH}".join(dict.fromkeys((number(low), number(high))))
+
+
+def amount(value: float | str, unit: str = "", digits: int = 2) -> Message:
+    """A word among a field's choices is translated; a number gets its unit."""
+    if isinstance(value, str):
+        return Message(value)
+    shown = number(value, digits)
+    if unit in ("", "%"):
+        return Message(shown + unit)
+    return say("{number} {unit}", number=shown, unit=Message(unit))
+
+
+def name(key: str, declared: Mapping[str, Quantity | Input]) -> Message:
+    return label(declared[key].label if key in declared and declared[key].label else key.replace("_", " "))
+
+
+def day(when: date) -> Message:
+    if when.year == today().year:
+        return say("{day}", day=when)
+    return say("{day} {year}", day=when, year=str(when.year))
+
+
+def today() -> date:
+    return local_date(current().now, current().station.zone)
+
+
+def moment(time: float) -> Message:
+    local = datetime.fromtimestamp(time, current().station.zone)
+    return say("{day}, {time}", day=day(local.date()), time=f"{local:%H:%M}")
+
+
+def tick(value: float) -> str:
+    """Short enough for the margin of a plot."""
+    return f"{value / 1000:g}k" if abs(value) >= 1000 else number(value, 3)
