@@ -86,14 +86,14 @@ def stations(retained: Mapping[str, bytes]) -> dict[str, Station]:
 
 
 def litter(retained: Mapping[str, bytes], revoked: Collection[str]) -> list[str]:
-    """The topics of revoked stations' assignments, and of chunks that no station still has to fetch."""
+    """The topics that no station still needs. A spent assignment would be downloaded again at every connection."""
     unwanted = []
     needed: set[str] = set()
     for name, station in stations(retained).items():
         for model, assigned in station.assigned.items():
-            if name in revoked:
+            if name in revoked or station.has_taken(model):
                 unwanted.append(topics.assignment(name, model))
-            elif assigned.release and not station.has_taken(model):
+            elif assigned.release:
                 needed.update(topics.CHUNKS + chunk for chunk in assigned.release.chunks)
     return unwanted + [topic for topic in retained if topic.startswith(topics.CHUNKS) and topic not in needed]
 

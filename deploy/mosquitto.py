@@ -50,5 +50,15 @@ printf %s "$settings" | cmp -s - $config || action=restart
 install -d -o mosquitto -m 700 {SYSTEM_FOLDER}
 install -o mosquitto -m 600 server.crt server.key passwords acl {SYSTEM_FOLDER}
 printf %s "$settings" > $config
-if [ -d /run/systemd/system ]; then systemctl $action mosquitto; else echo "Now restart Mosquitto."; fi
+
+# Each station takes one open file, and the default is 1,024.
+mkdir -p /etc/systemd/system/mosquitto.service.d
+printf '[Service]\\nLimitNOFILE=65536\\n' > /etc/systemd/system/mosquitto.service.d/leafcast.conf
+
+if [ -d /run/systemd/system ]; then
+    systemctl daemon-reload
+    systemctl $action mosquitto
+else
+    echo "Now restart Mosquitto."
+fi
 """

@@ -17,6 +17,7 @@ def describe(name: str, station: Station, now: float) -> dict[str, Any]:
             "age_days": max(0, int(now - outcome.time) // DAY),
         }
         for subject, outcome in report.outcomes.items()
+        if outcome.state not in ("fetching", "stalled") or station.answer(subject)  # else it was withdrawn
     }
     for model in station.assigned:
         if not (station.answer(model) or station.has_taken(model)):

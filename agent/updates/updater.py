@@ -52,6 +52,8 @@ class Updater:
         if isinstance(order, KeyList):
             keyring = shelf.keyring()
             highest = keyring.sequence if keyring else 0
+        elif authentic.signer not in shelf.keys().release:
+            raise Refused("its key is no longer trusted; sign it with the new release key")
         else:
             highest = trust.highest(shelf.slot(order.model).numbers, shelf.keys().release)
         trust.admit(order, shelf.config.station.id, highest)

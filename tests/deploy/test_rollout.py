@@ -1,0 +1,238 @@
+"""Updates over a real Mosquitto, from the technician's commands to stations that run the real update code."""
+
+import time
+from contextlib import ExitStack
+
+import pytest
+
+from agent.config import Mqtt
+from agent.updates import child, receiver, transfer
+from deploy.link import Link
+from tests.support.basics import wait_for
+from tests.support.bundles import MODEL
+from tests.support.fleet import Line, UpdateStation, running, shelved
+
+ASSIGNMENT = f"leafcast/a/update/assignment/{MODEL}"
+
+
+@pytest.fixture
+def stations(fleet):
+    with ExitStack() as stack:
+        yield [stack.enter_context(UpdateStation(fleet.config(name))) for name in "abc"]
+
+
+def technician(fleet):
+    return Link(Mqtt(url=fleet.url, **fleet.login("fleet-technician")))
+
+
+def chunks(fleet):
+    with technician(fleet) as link:
+        link.watch("leafcast-updates/chunk/+")
+        return link.retained()
+
+
+def states(rows):
+    return [row["state"] for row in rows.values()]
+
+
+def outcome(config):
+    return shelved(config, lambda shelf: shelf.outcomes().get(MODEL))
+
+
+def reaches(config, state):
+    return wait_for(lambda: (last := outcome(config)) and last.state == state and last)
+
+
+def test_rollout_reaches_all_and_clears_its_chunks_and_rollback_returns(fleet, stations, ask, leaf):
+    ask("rollout", leaf("1"))
+    assert states(ask("rollout", leaf("2", padding=50_000), "--first", 1)) == ["installed"] * 3
+    assert [row["models"] for row in ask("status").values()] == [{MODEL: "2"}] * 3
+    assert chunks(fleet) == {}
+    assert states(ask("rollback", MODEL, "--to", "a,b")) == ["rolled-back"] * 2
+    assert [running(station.path) for station in stations] == ["1", "1", "2"]
+
+
+def test_failure_in_the_first_stage_halts_and_status_says_why(fleet, stations, ask, leaf, capsys):
+    rows = ask("rollout", leaf("2", needs_agent="9"), "--first", 1, status=1)
+    assert states(rows) == ["refused", "not sent", "not sent"]
+    assert [outcome(station.path) for station in stations[1:]] == [None, None]
+    assert "needs Leafcast 9" in ask("status")["a"]["updates"][MODEL]["reason"]
+    fleet.command("status")
+    assert f"{MODEL}: refused: it needs Leafcast 9" in capsys.readouterr().out
+
+
+def test_halt_gives_a_station_that_is_off_its_earlier_assignment_back(fleet, ask, leaf):
+    with UpdateStation(fleet.config("a")):
+        ask("rollout", leaf("1"))
+        assert states(ask("rollout", leaf("2", needs_agent="9"), status=1)) == ["refused", "withdrawn", "withdrawn"]
+    with UpdateStation(config := fleet.config("b")):
+        assert wait_for(lambda: running(config)) == "1"
+
+
+def test_rollback_after_a_partial_rollout_moves_only_those_that_took_it(stations, ask, leaf):
+    ask("rollout", leaf("1"))
+    ask("rollout", leaf("2"))
+    ask("rollout", leaf("3"), "--to", "b")
+    assert list(ask("rollback", MODEL)) == ["b"]
+    assert [running(station.path) for station in stations] == ["2"] * 3
+
+
+def test_nothing_goes_to_all_untried_unless_asked(fleet, ask, leaf):
+    assert states(ask("rollout", leaf("1"), "--first", 1, status=1)) == ["not sent"] * 3
+    assert chunks(fleet) == {}
+
+
+def test_station_that_was_off_catches_up_over_a_broker_restart_with_the_laptop_closed(fleet, ask, leaf):
+    assert states(ask("rollout", leaf("2", padding=50_000))) == ["offline"] * 3
+    assert ask("status")["a"]["updates"][MODEL]["state"] == "waiting"
+    fleet.stop()
+    fleet.start()
+    with UpdateStation(config := fleet.config("a")):
+        assert wait_for(lambda: running(config)) == "2"
+
+
+@pytest.mark.parametrize("fault", ["link", "broker", "power"])
+def test_transfer_resumes_without_starting_over(fleet, ask, leaf, fault):
+    path = leaf("2", padding=200_000)
+    ask("rollout", path, "--to", "a")
+    with Line(fleet.port, cuts=[150_000], hold=True) as line, ExitStack() as power:
+        config = fleet.config("a", line.port)
+        power.enter_context(UpdateStation(config))
+        wait_for(lambda: line.breaks)
+        if fault == "broker":
+            fleet.stop()
+            fleet.start()
+        if fault == "power":
+            power.close()
+            min((fleet.root / "a" / "models" / "incoming" / MODEL).iterdir()).write_bytes(b"torn")
+        line.resume()
+        if fault == "power":
+            power.enter_context(UpdateStation(config))
+        assert wait_for(lambda: running(config)) == "2"
+        assert line.bytes < path.stat().st_size + 60_000
+
+
+def test_wrong_chunk_stalls_the_transfer_until_the_right_one_is_back(fleet, ask, leaf, monkeypatch):
+    monkeypatch.setattr(transfer, "STALL_S", 0.5)
+    monkeypatch.setattr(receiver, "RETRY_S", 0)
+    ask("rollout", leaf("2"), "--to", "a")
+    right = chunks(fleet)
+    with technician(fleet) as link, ExitStack() as stack:
+        link.retain(dict.fromkeys(right, b"x" * 500_000))
+        station = stack.enter_context(UpdateStation(fleet.config("a")))
+        assert "a chunk did not come" in reaches(station.path, "stalled").reason
+        link.retain(right)
+        wait_for(lambda: station.receiver.tick() or running(station.path))
+
+
+def test_newer_assignment_ends_a_stuck_transfer(fleet, ask, leaf):
+    ask("rollout", leaf("1"), "--to", "a")
+    lost = chunks(fleet)
+    with technician(fleet) as link:
+        link.retain(dict.fromkeys(lost, b""))
+    with UpdateStation(config := fleet.config("a")):
+        reaches(config, "fetching")
+        assert states(ask("rollout", leaf("2"), "--to", "a")) == ["installed"]
+
+
+def test_messages_that_the_broker_could_make_up_or_move(fleet, ask, leaf):
+    ask("rollout", leaf("1"), "--to", "b")
+    ask("rollout", leaf("1", name="other"), "--to", "a")
+    with technician(fleet) as link, UpdateStation(config := fleet.config("a")):
+        link.watch("leafcast/+/update/assignment/+")
+        signed = link.retained()
+        for payload, reason in [
+            (b"\xff{", "not a signed order"),
+            (b" " * 200_000, "over the limit"),
+            (signed[ASSIGNMENT.replace("/a/", "/b/")], "signed for b, not for a"),
+            (signed[ASSIGNMENT.replace("/a/", "/b/")].replace(b'"b\\"', b'"a\\"'), "altered"),
+            (signed[ASSIGNMENT.replace(MODEL, "other")], f"signed for other, not for {MODEL}"),
+        ]:
+            link.retain({ASSIGNMENT: payload})
+            wait_for(lambda reason=reason: (last := outcome(config)) and reason in last.reason)
+    assert running(config) is None
+
+
+def test_redelivered_assignment_costs_no_child_and_no_write(fleet, ask, leaf):
+    ask("rollout", leaf("1"), "--to", "a")
+    with UpdateStation(config := fleet.config("a")):
+        reaches(config, "installed")
+    with technician(fleet) as link:
+        link.watch(ASSIGNMENT)
+        payload = link.retained()[ASSIGNMENT]
+    calls = []
+    settings = shelved(config, lambda shelf: shelf.config)
+    again = receiver.Receiver(settings, subscribe=print, unsubscribe=print, changed=calls.clear, runner=calls.append)
+    calls.append("untouched")
+    again.message(ASSIGNMENT, payload)
+    wait_for(lambda: not again.busy)
+    assert calls == ["untouched"]
+
+
+def test_update_is_tried_again_after_a_passing_fault(fleet, ask, leaf, monkeypatch):
+    monkeypatch.setattr(receiver, "RETRY_S", 0)
+    faults = [OSError("No space left on device")]
+
+    def runner(request):
+        if faults:
+            raise faults.pop()
+        return child.work(request)
+
+    ask("rollout", leaf("1"), "--to", "a")
+    with UpdateStation(fleet.config("a"), runner) as station:
+        wait_for(lambda: station.receiver.tick() or running(station.path))
+    assert not faults
+
+
+def test_keys_rotate_without_a_visit_even_for_a_station_that_was_off(fleet, ask, leaf):
+    with UpdateStation(fleet.config("a")):
+        fleet.command("rotate")
+        stolen = (fleet.dir / "release.key").rename(fleet.root / "stolen.key")
+        fleet.command("rotate")
+        [row] = ask("rollout", leaf("9"), "--to", "a", "--key", stolen, status=1).values()
+        assert "does not trust" in row["reason"]
+        assert states(ask("rollout", leaf("2"))) == ["installed", "offline", "offline"]
+    with UpdateStation(config := fleet.config("b")):
+        assert wait_for(lambda: running(config)) == "2"
+
+
+def test_shadow_is_compared_a_day_later_and_promoted_without_a_second_download(fleet, ask, leaf, monkeypatch):
+    path = leaf("2", padding=100_000)
+    with Line(fleet.port) as line, UpdateStation(fleet.config("a", line.port)) as station:
+        ask("rollout", leaf("1"), "--to", "a")
+        assert states(ask("rollout", path, "--to", "a", "--shadow")) == ["shadow"]
+        wait_for(lambda: not station.receiver.busy)
+        with monkeypatch.context() as clock:
+            clock.setattr("time.time", lambda later=time.time() + 2 * 86400: later)
+            station.receiver.tick()
+            wait_for(lambda: ask("status")["a"]["shadows"] == {MODEL: {"version": "2", "days": 2, "differing_days": 0}})
+        assert running(station.path) == "1"
+        ask("rollout", path, "--to", "a")
+        assert (running(station.path), line.bytes < 150_000) == ("2", True)
+
+
+def test_failure_in_service_goes_back_and_reaches_the_technician(fleet, ask, leaf):
+    with UpdateStation(fleet.config("a")) as station:
+        ask("rollout", leaf("1"), "--to", "a")
+        ask("rollout", leaf("2"), "--to", "a")
+        station.receiver.failed(MODEL, "it crashed")
+        wait_for(lambda: "it crashed" in ask("status")["a"]["updates"][MODEL]["reason"])
+    assert running(station.path) == "1"
+
+
+def test_revoked_stations_assignment_and_chunks_go_with_the_next_rollout(fleet, ask, leaf):
+    ask("rollout", leaf("1"), "--to", "c")
+    fleet.command("revoke", "c")
+    with UpdateStation(fleet.config("a")):
+        ask("rollout", leaf("2"), "--to", "a")
+    assert (chunks(fleet), list(ask("status"))) == ({}, ["a", "b"])
+
+
+def test_one_stations_nonsense_spoils_neither_the_list_nor_the_terminal(fleet, capsys):
+    with Link(Mqtt(url=fleet.url, **fleet.login("a"))) as link:
+        health = b'{"time": "now\\u001b[2J", "sensor_faults": {"humidity": "stuck"}}'
+        link.retain({"leafcast/a/update/report": b"[1", "leafcast/a/health": health})
+    capsys.readouterr()
+    fleet.command("status")
+    out = capsys.readouterr().out
+    assert ("\x1b" in out, "humidity: stuck" in out, len(out.splitlines())) == (False, True, 4)
