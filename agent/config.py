@@ -94,7 +94,10 @@ class Mqtt(Table, frozen=True, kw_only=True):
         parts = urlsplit(self.url)
         password = unquote(parts.password) if parts.password else self.password
         if self.password_file:
-            password = self.password_file.read_text(encoding="utf-8-sig", errors="replace").strip("\r\n")
+            try:
+                password = self.password_file.read_text(encoding="utf-8-sig", errors="replace").strip("\r\n")
+            except OSError as error:
+                raise InputError(f"{self.password_file}: {error.strerror}; check `password_file`") from None
         return self.username or (parts.username and unquote(parts.username)), password
 
 
@@ -124,6 +127,10 @@ class Config(Table, frozen=True, kw_only=True):
     updates: Updates = Updates()
     page: Page = Page()
     blocks: Annotated[list[Block], Meta(max_length=MAX_BLOCKS)] = field(name="block", default_factory=list)
+
+    @property
+    def models(self) -> list[str]:
+        return list(dict.fromkeys(model for block in self.blocks for model in block.models))
 
     def block(self, block_id: str) -> Block:
         """The block of that id, in any letter case."""
@@ -157,7 +164,10 @@ def explain(error: msgspec.DecodeError) -> str:
 def load_config(path: Path) -> Config:
     if not path.is_file():
         raise InputError(f"there is no config at {path}; run `leafcast init`, or pass --config FILE")
-    table = read_toml(path)
+    return parse_config(read_toml(path), path)
+
+
+def parse_config(table: dict[str, Any], path: Path) -> Config:
     if table.get("format", FORMAT) != FORMAT:
         raise InputError(f"{path} has format {table['format']}, and this version reads {FORMAT}; upgrade Leafcast")
     folder = path.resolve().parent

@@ -7,8 +7,8 @@ from argparse import ArgumentParser, Namespace
 
 from agent.cli.options import add_config
 from agent.config import load_config
+from agent.publish.slim import load_paho
 from agent.service.clock import Clock
-from agent.service.service import Service
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -16,6 +16,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
+    load_paho()
+    from agent.service.service import Service  # after that, as it imports paho
+
     stamp = "" if "JOURNAL_STREAM" in os.environ else "%(asctime)s "  # the journal adds its own
     logging.basicConfig(level=logging.INFO, format=f"{stamp}%(levelname)s %(message)s", datefmt="%Y-%m-%dT%H:%M:%S%z")
     logging.raiseExceptions = False  # a log on a full disk must not add tracebacks to the trouble

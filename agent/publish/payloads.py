@@ -6,7 +6,7 @@ from datetime import datetime
 import msgspec
 
 from agent import __version__
-from agent.advice.advice import Advice
+from agent.advice.advice import Advice, State
 from agent.config import Station
 from agent.language.messages import Message, say
 from agent.publish import topics
@@ -34,7 +34,7 @@ def alert(station: Station, changed: Advice, alert_id: str) -> Letter:
     return Letter(topics.ALERT, msgspec.json.encode(changed.payload(station, alert_id)), Priority.ALERT)
 
 
-def station_alert(station: Station, time: int, problem: str, message: Message) -> Letter:
+def station_alert(station: Station, time: int, problem: str, message: Message, state: State = "unknown") -> Letter:
     """An alert about the station itself, shaped like any other so that one flow forwards both."""
     notice = Advice(
         time=time,
@@ -42,7 +42,7 @@ def station_alert(station: Station, time: int, problem: str, message: Message) -
         model="station",
         version=__version__,
         basis="rule",
-        state="unknown",
+        state=state,
         action=message,
         reasons=[message],
     )

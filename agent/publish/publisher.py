@@ -12,6 +12,7 @@ from agent.publish import payloads, topics
 from agent.publish.connection import CONNECT_S, NO_ANSWER, Acked, Closed, Connection, Incoming, Opened
 from agent.publish.courier import Courier
 from agent.store.outbox import Letter
+from firmware_bridge.errors import InputError
 
 FIRST_RETRY_S = 1.0
 LONGEST_RETRY_S = 60.0
@@ -33,6 +34,7 @@ class Publisher:
         self._background = background
         self._connection: Connection | None = None
         self._dialling = False
+        Connection(settings, station.id)  # a password or certificate that cannot be read stops the start
         self._lost = self._deadline = time.monotonic()  # the deadline is for the next dial, or the broker's answer
 
     def sockets(self) -> tuple[list[socket.socket], list[socket.socket]]:
@@ -110,7 +112,11 @@ class Publisher:
         self._connection, self.connected = None, False
 
     def _dial(self) -> None:
-        connection = Connection(self._settings, self._station.id)
+        try:
+            connection = Connection(self._settings, self._station.id)
+        except InputError as error:  # its password file has gone since the start; recording goes on
+            self._drop(str(error))
+            return
 
         def dialled(trouble: str | None) -> None:
             self._dialling = False

@@ -9,7 +9,11 @@ from msgspec import Struct
 
 from agent.advice.advice import Advice
 from agent.config import Block, Config, Station
+from agent.models.capped import ChildFailed, run_capped
 from agent.store.database import Database
+
+LIMIT_S = 20  # some forty times what a forecast takes on a desktop
+LIMIT_S_A_BLOCK = 0.1
 
 
 class Request(Struct, frozen=True):
@@ -29,8 +33,18 @@ class Answer(Struct, frozen=True):
     database_error: str | None = None  # which is not the model's fault
 
 
+def ask(request: Request) -> Answer | ChildFailed:
+    seconds = round(LIMIT_S + LIMIT_S_A_BLOCK * len(request.blocks))
+    try:
+        return msgspec.json.decode(run_capped(__name__, request.encode(), seconds), type=Answer)
+    except ChildFailed as failure:
+        return failure
+    except msgspec.DecodeError as error:
+        return ChildFailed(f"its answer was not understood: {error}")
+
+
 def main() -> None:
-    from agent.advice.adviser import Adviser  # the recorder imports this module for its two structs
+    from agent.advice.adviser import Adviser  # the recorder imports this module for `ask`
 
     request = msgspec.msgpack.decode(sys.stdin.buffer.read(), type=Request, dec_hook=lambda _, path: Path(path))
     config = Config(station=request.station, blocks=request.blocks)

@@ -8,17 +8,13 @@ import math
 from collections.abc import Callable
 from functools import partial
 
-import msgspec
-
 from agent.config import Config
-from agent.models.capped import ChildFailed, run_capped
+from agent.models.capped import ChildFailed
 from agent.service.clock import Clock
 from agent.service.events import Events
-from agent.service.forecast_child import Answer, Request
+from agent.service.forecast_child import Answer, Request, ask
 
 EVERY_S = 3600
-LIMIT_S = 20  # a forecast takes about 2 s on a Pi
-LIMIT_S_A_BLOCK = 0.1
 SETTLE_S = 1.0
 LONGEST_SETTLE_S = 30
 
@@ -32,7 +28,6 @@ class Forecasts:
         on_answer: Callable[[int, list[str], Answer], None],
         on_failure: Callable[[int, str, str], None],
     ) -> None:
-        self.models = list(dict.fromkeys(model for block in config.blocks for model in block.models))
         self._config = config
         self._clock = clock
         self._events = events
@@ -74,7 +69,7 @@ class Forecasts:
                 self._wanted = [model for model in self._wanted if model not in group]
                 self._busy.add(alone)
                 request = Request(self._config.station, self._config.blocks, group, int(self._clock.wall()))
-                self._events.background(partial(_ask, request), partial(self._finished, request, alone))
+                self._events.background(partial(ask, request), partial(self._finished, request, alone))
 
     def _finished(self, request: Request, alone: bool, result: Answer | ChildFailed) -> None:
         self._busy.remove(alone)
@@ -88,13 +83,3 @@ class Forecasts:
             self._suspects |= set(request.models)
             again = request.models
         self.run(again)
-
-
-def _ask(request: Request) -> Answer | ChildFailed:
-    seconds = round(LIMIT_S + LIMIT_S_A_BLOCK * len(request.blocks))
-    try:
-        return msgspec.json.decode(run_capped("agent.service.forecast_child", request.encode(), seconds), type=Answer)
-    except ChildFailed as failure:
-        return failure
-    except msgspec.DecodeError as error:
-        return ChildFailed(f"its answer was not understood: {error}")

@@ -34,7 +34,7 @@ class Problem(Struct, frozen=True):
 class Findings(Struct, frozen=True, kw_only=True):
     """What only the recorder can know. It stores this whenever it changes."""
 
-    started: int = 0
+    started: float = 0  # by the system's clock
     clock: ClockTrust = "unconfirmed"
     broker: Literal["none", "connected", "down"] = "none"
     models: dict[str, str] = {}  # name to version

@@ -36,6 +36,7 @@ from agent.weather.times import HOUR
 from firmware_bridge.errors import InputError
 
 LONGEST_WAIT_S = 60
+CACHE_KIB = 200  # SQLite's default would grow to 2 MB over a season
 REBUILD_GAP_S = 5  # damage that is back this soon is beyond the recorder, so it ends and is restarted
 
 log = logging.getLogger(__name__)
@@ -53,7 +54,7 @@ class Service:
         self._failures: dict[str, str] = {}
         self._backup_trouble: str | None = None
         self._reopened = -math.inf
-        self._started = int(time.time())
+        self._started = time.time()
         self._watchdog = systemd.Watchdog()
         self._events = Events()
         self.wakeup_descriptor = self._events.descriptor
@@ -64,7 +65,7 @@ class Service:
         with ExitStack() as stack:
             stack.callback(events.close)
             stack.enter_context(sole_instance(config.station.data_dir))
-            self._database = database = open_recovered(config.station.data_dir)[0]
+            database = self._open()
             stack.callback(lambda: self._database.close())
             _check_models(config, database)
             record_s = config.station.record_seconds
@@ -199,10 +200,10 @@ class Service:
 
     def _forecast(self) -> None:
         if self._recorder.clock.state == "wrong":
-            self._unknown(int(self._clock.wall()), self._forecasts.models, "clock", problems.WRONG_CLOCK.message)
+            self._unknown(int(self._clock.wall()), self._config.models, "clock", problems.WRONG_CLOCK.message)
             self._events.wake()
         else:
-            self._forecasts.run(self._forecasts.models)
+            self._forecasts.run(self._config.models)
 
     def _answered(self, at: int, models: list[str], answer: Answer) -> None:
         if answer.database_error is None:
@@ -226,13 +227,17 @@ class Service:
     def _phone_said(self, their_time: float) -> None:
         self._recorder.clock.compare(their_time, self._clock.wall(), "phone")
 
+    def _open(self) -> Database:
+        self._database = open_recovered(self._config.station.data_dir)[0]
+        self._database.execute(f"PRAGMA cache_size = -{CACHE_KIB}")
+        return self._database
+
     def _reopen(self) -> bool:
         """Check the database, and rebuild it if it is damaged. False if that has only just been tried."""
         if time.monotonic() - self._reopened < REBUILD_GAP_S:
             return False
         self._database.close()
-        self._database = open_recovered(self._config.station.data_dir)[0]
-        self._recorder.database = self._keeper.database = self._database
+        self._recorder.database = self._keeper.database = self._open()
         self._rebuild = RebuildNotice(self._config.station, self._keeper, self._clock.wall())
         self._courier.start_over(self._database)
         self._forecasts.request()
@@ -256,8 +261,7 @@ def _check_models(config: Config, database: Database) -> None:
     try:
         Catalog(database).check(config)
     except InputError:
-        models = {model for block in config.blocks for model in block.models}
-        if not any((state.get(database, KEY_PREFIX + model, dict) or {}).get("active") for model in models):
+        if not any((state.get(database, KEY_PREFIX + model, dict) or {}).get("active") for model in config.models):
             raise
 
 

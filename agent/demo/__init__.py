@@ -1,0 +1,1 @@
+"""`leafcast demo`: the real station on recorded weather."""

@@ -1,0 +1,1 @@
+"""Setting a station up: writing its config, and testing what it depends on."""
