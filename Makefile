@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench starters
+.PHONY: catalogue demo test lint bench starters
 
 demo: $(VENV)/.demo
 	$(BIN)/leafcast demo --exit
@@ -18,6 +18,9 @@ lint: $(VENV)/.dev
 
 bench: $(VENV)/.dev
 	$(BIN)/python -m benchmarks
+
+catalogue: $(VENV)/.dev
+	$(BIN)/python -m agent.language.catalogue
 
 starters: $(VENV)/.train
 	$(BIN)/leafcast-train starters
