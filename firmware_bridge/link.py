@@ -16,7 +16,7 @@ from firmware_bridge.reading import Reading
 from firmware_bridge.source import Source
 
 FIRST_RETRY_S, LAST_RETRY_S = 0.25, 5
-FLOOD_CPU_SHARE = 0.1  # of one core; real traffic takes under a hundredth of that
+FLOOD_CPU_SHARE = 0.15  # of one core; real traffic takes under a hundredth of that
 FLOOD_CHECK_STEPS = 200
 MAX_LAG_S = 10
 LAGS_A_RECORD = 30

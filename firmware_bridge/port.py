@@ -18,6 +18,7 @@ from firmware_bridge.source import Source
 
 BY_ID = Path("/dev/serial/by-id")
 CHUNK_BYTES = 4096  # the kernel's buffer for a serial line
+PLENTY_BYTES = 1024  # more than any reply; with this much in hand there is no sense in waiting
 TYPICAL_LINE_BYTES = 80
 MAX_GATHER_S = 0.25  # 115200 baud fills that buffer in 0.35 s
 MAX_SLEEP_S = 15  # the watchdog hears of a healthy link at least this often
@@ -99,7 +100,7 @@ class Port:
     def receive(self, step: Receive) -> bytes:
         deadline = time.monotonic() + step.wait_s
         data = self._read(step.wait_s)
-        while (len(data) < step.count or step.until not in data) and len(data) < CHUNK_BYTES:
+        while (len(data) < step.count or step.until not in data) and len(data) < PLENTY_BYTES:
             left_s = deadline - time.monotonic()
             if left_s <= 0:
                 break

@@ -97,6 +97,9 @@ def run(args: Namespace) -> None:
     interval_s = args.interval if args.interval is not None else 0 if stamped else LIVE_ROW_S
     with _station(args, zone) as station:
         print(f"Simulated {args.protocol} station at {station.source.label}; Ctrl-C stops it", file=sys.stderr)
+        if args.protocol not in STAMPED:  # a reader needs a counter's start before it can tell any rain
+            station.send(next(_rows(database, False)).values | {"rain": 0})
+            station.wait_until_read()
         due = 0.0
         while True:
             for row in _rows(database, args.times == "shifted"):

@@ -1,11 +1,7 @@
-"""Davis Vantage Pro2 and Vue: at each connect the logger's missed records, then live packets.
-
-The cursor is the end of the newest archive interval that is accounted for, as local time with its offset.
-That gives both the console's own stamp and an instant, so daylight saving cannot confuse the two.
-"""
+"""Davis Vantage Pro2 and Vue: at each connect the logger's missed records, then live packets."""
 
 from collections.abc import Iterable
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import NamedTuple
 
 from firmware_bridge.protocols import davis_frames as frames
@@ -25,6 +21,21 @@ LOGGING_S = 10  # the time allowed for the console to log an interval that has e
 class Console(NamedTuple):
     layouts: frames.Layouts
     interval_s: int | None  # None without a logger
+
+
+class Cursor(NamedTuple):
+    # The end of the newest archive interval that is accounted for, on the console's clock. With its offset it gives
+    # both the logger's own stamp and an instant, so daylight saving cannot confuse the two.
+    logged: datetime
+    slow_s: int  # how far that clock was behind ours, in whole intervals
+
+    def __str__(self) -> str:
+        return f"{self.logged.isoformat()} {self.slow_s}"
+
+    @classmethod
+    def read(cls, text: str) -> "Cursor":
+        logged, _, slow_s = text.partition(" ")
+        return cls(datetime.fromisoformat(logged), int(slow_s or 0))
 
 
 def check(source: Source) -> None:
@@ -98,7 +109,10 @@ def _catch_up(console: Console, session: Session) -> Talk[None]:
 
 
 def _download(console: Console, session: Session) -> Talk[None]:
-    held = datetime.fromisoformat(session.cursor) if session.cursor else None
+    held, slow_s = Cursor.read(session.cursor) if session.cursor else (None, 0)
+    if slow_s and (present := (yield from _present(console, session))):
+        # An error seen both before and after the outage is the console's. A new one may be ours, after a boot.
+        slow_s = min(slow_s, present.slow_s, key=abs)
     yield from _ask(b"DMPAFT\n", 0)
     header = yield from _ask(davis_sealed(frames.stamp(held) if held else bytes(4)), HEADER_BYTES)
     pages, first_record = frames.STAMP.unpack(header)
@@ -114,7 +128,7 @@ def _download(console: Console, session: Session) -> Talk[None]:
                 moment = moment.replace(fold=1)  # autumn's repeated hour, the second time round
             previous = moment.timestamp()
             if previous > held_s:  # asked for a stamp that it lacks, the logger sends all it has
-                yield Reading(found[1], previous, console.interval_s, moment.isoformat())
+                yield Reading(found[1], previous + slow_s, console.interval_s, str(Cursor(moment, slow_s)))
         if archive.ended:
             break
     yield Send(frames.ESCAPE)
@@ -132,22 +146,24 @@ def _page() -> Talk[bytes]:
     raise Rejected("checksum", "a page of the logger does not arrive whole")
 
 
-def _logged_until(console: Console, session: Session) -> Talk[str | None]:
+def _present(console: Console, session: Session) -> Talk[Cursor | None]:
     """The cursor that the live readings from now on account for."""
     if not console.interval_s:
         return None
     try:
-        clock = frames.read_clock((yield from _ask(b"GETTIME\n", 8))) - timedelta(seconds=LOGGING_S)
+        clock = frames.read_clock((yield from _ask(b"GETTIME\n", 8))).replace(tzinfo=session.zone)
     except Rejected:
         return None
-    past_s = (clock.hour * 3600 + clock.minute * 60 + clock.second) % console.interval_s
-    moment = (clock - timedelta(seconds=past_s)).replace(tzinfo=session.zone)
-    return min(moment, moment.replace(fold=1), key=lambda each: abs(each.timestamp() - session.now())).isoformat()
+    now, interval_s = session.now(), console.interval_s
+    shown = min(clock.timestamp(), clock.replace(fold=1).timestamp(), key=lambda moment: abs(moment - now))
+    past_s = (clock.hour * 3600 + clock.minute * 60 + clock.second - LOGGING_S) % interval_s + LOGGING_S
+    return Cursor(datetime.fromtimestamp(shown - past_s, session.zone), round((now - shown) / interval_s) * interval_s)
 
 
 def _live(source: Source, console: Console, session: Session) -> Talk[None]:
     """One batch of packets. It ends early if they stop, as when the console restarts."""
-    cursor = yield from _logged_until(console, session)
+    present = yield from _present(console, session)
+    cursor = str(present) if present else None
     yield Send(b"LPS 3 %d\n" % BATCH_PACKETS if source.loop2 else b"LOOP %d\n" % BATCH_PACKETS)
     packets = frames.LoopPackets()
     left = BATCH_PACKETS

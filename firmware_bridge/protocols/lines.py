@@ -2,8 +2,10 @@
 
 from collections.abc import Callable, Iterable, Iterator
 
+from firmware_bridge.errors import InputError
 from firmware_bridge.protocols.steps import Receive, Rejected, Talk
 from firmware_bridge.reading import Reading
+from firmware_bridge.source import Device
 
 MAX_LINE_BYTES = 16384  # the longest real message, a full WeeWX record, is about 4 kB
 LISTEN_S = 15
@@ -53,6 +55,14 @@ def tell(results: Iterable[Reading | Rejected]) -> Talk[None]:
     """Pass results on. A plain `yield from` would hand the link's replies to an iterable that takes none."""
     for result in results:  # noqa: UP028
         yield result
+
+
+def address_of(device: Device) -> str:
+    """The character that starts a device's lines."""
+    address = "0" if device.address is None else str(device.address)
+    if not (len(address) == 1 and address.isascii() and address.isalnum()):
+        raise InputError(f"the address {device.address!r} is not one letter or digit; the usual one is 0")
+    return address
 
 
 def quote(data: bytes) -> str:

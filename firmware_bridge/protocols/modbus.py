@@ -64,11 +64,11 @@ def _ask(model: Model, read: Read) -> Talk[Values]:
     size = FRAMING_BYTES + 2 * read.size
     yield Pause(QUIET_S)
     yield Send(asked)
-    heard = b""
+    heard, stray = b"", b"\0\xff".replace(asked[:1], b"")
     for _ in range(3):  # an echo of the request, the reply's start, and its rest
         more = yield Receive(REPLY_S, max(size - len(heard), 1) if heard else FRAMING_BYTES)
-        # Some adapters echo what they send, and a line that turns round may add a zero byte.
-        heard = (heard + more).lstrip(b"\0\xff" if model.address != 0xFF else b"\0").removeprefix(asked)
+        # Some adapters echo what they send, and a line that turns round may add a stray byte.
+        heard = (heard + more).lstrip(stray).removeprefix(asked).lstrip(stray)
         if not more or (len(heard) >= size and not asked.startswith(heard)) or heard[1:2] >= b"\x80":
             break
     if not heard:

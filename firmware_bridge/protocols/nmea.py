@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from firmware_bridge.errors import InputError
 from firmware_bridge.protocols import poll_s
 from firmware_bridge.protocols.checksums import nmea_checksum
-from firmware_bridge.protocols.lines import Lines, listen, parse_each, quote, split, tell
+from firmware_bridge.protocols.lines import Lines, address_of, listen, parse_each, quote, split, tell
 from firmware_bridge.protocols.steps import Context, Decoded, Pause, Receive, Rejected, Send, Session, Talk
 from firmware_bridge.protocols.units import north_as_zero, number
 from firmware_bridge.protocols.vaisala import UNITS, in_units
@@ -57,9 +57,13 @@ def _mwv(cells: list[str]) -> Values:
 FIXED = {"MDA": (20, _mda), "MWV": (5, _mwv)}
 
 
+def first_id(source: Source) -> int:
+    return WXT_ADDRESSES.index(address_of(source))
+
+
 class Talker:
     def __init__(self, source: Source) -> None:
-        base = WXT_ADDRESSES.index(str(source.address or 0))
+        base = first_id(source)
         usual = {f"{kind}:{base + offset}": field for (kind, offset), field in WXT.items()} | NAMED
         self._transducers = {key.upper(): field for key, field in source.transducers.items()} or usual
 
@@ -92,8 +96,7 @@ class Talker:
 
 
 def check(source: Source) -> None:
-    if str(source.address or 0) not in list(WXT_ADDRESSES):
-        raise InputError(f"the address {source.address!r} is not one letter or digit; the usual one is 0")
+    address_of(source)
     for key in source.transducers:
         if not re.fullmatch(r"[A-Za-z]:.*", key):
             raise InputError(f'the transducer {key!r} is not TYPE:ID; write it like "C:AirTemp"')

@@ -7,7 +7,7 @@ from typing import TypeVar
 from firmware_bridge.errors import InputError
 from firmware_bridge.protocols import bus
 from firmware_bridge.protocols.checksums import text_sound
-from firmware_bridge.protocols.lines import Lines, quote
+from firmware_bridge.protocols.lines import Lines, address_of, quote
 from firmware_bridge.protocols.sdi12_sensors import Sensor, fields, name_values, sensor_of
 from firmware_bridge.protocols.steps import Context, Decoded, Pause, Receive, Rejected, Send, Session, Talk
 from firmware_bridge.protocols.units import number
@@ -25,10 +25,6 @@ VALUE = re.compile(rb"[-+][^-+]+")
 
 Numbers = list[float | None]
 Parsed = TypeVar("Parsed")
-
-
-def address_of(device: Device) -> str:
-    return "0" if device.address is None else str(device.address)
 
 
 def command_of(device: Device) -> tuple[str, bool, str]:
@@ -139,8 +135,6 @@ def check(source: Source) -> None:
     bus.check_bus(source, address_of, lambda device: fields(sensor_of(device)))
     for device in source.bus:
         command_of(device)
-        if not re.fullmatch("[0-9A-Za-z]", address_of(device)):
-            raise InputError(f"the SDI-12 address {device.address!r} is not one letter or digit")
         if not sensor_of(device).slots:
             raise InputError("SDI-12 needs a device; set device to atmos41, teros11 or teros12, or give `values`")
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 from firmware_bridge.protocols import sdi12
-from firmware_bridge.protocols.lines import split
+from firmware_bridge.protocols.lines import address_of, split
 from firmware_bridge.protocols.sdi12_sensors import ATMOS41, sensor_of
 from firmware_bridge.protocols.steps import Context, Decoded, Rejected
 from firmware_bridge.reading import Reading
@@ -50,7 +50,7 @@ class Measurement:
 def decode(source: Source, context: Context, chunks: Iterable[bytes]) -> Decoded:
     requests = re.findall(r"\w+!", context.requests or context.request)
     asked = requests[0][0] if requests else None
-    address = asked if source.address is None else sdi12.address_of(source)
+    address = asked if source.address is None else address_of(source)
     needs_crc = bool(source.measurement) and sdi12.command_of(source)[1]
     measurement = Measurement(source, context.value_count)
     replies = (line for line in split(chunks) if sdi12.ECHO.sub(b"", line))

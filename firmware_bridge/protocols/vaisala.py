@@ -4,10 +4,9 @@ import re
 from collections.abc import Iterable
 from itertools import count
 
-from firmware_bridge.errors import InputError
 from firmware_bridge.protocols import poll_s
 from firmware_bridge.protocols.checksums import text_sealed, text_sound
-from firmware_bridge.protocols.lines import Lines, parse_each, quote, split, tell
+from firmware_bridge.protocols.lines import Lines, address_of, parse_each, quote, split, tell
 from firmware_bridge.protocols.steps import Context, Decoded, Receive, Rejected, Send, Session, Talk
 from firmware_bridge.protocols.units import INCH, INHG, KNOT, KPH, MMHG, MPH, celsius, north_as_zero, number, scaled
 from firmware_bridge.reading import Reading, Values
@@ -48,10 +47,6 @@ def in_units(field: str, text: str, letter: str) -> float | None:
     """A value by its unit letter. `#` marks it invalid, and an unknown unit is never guessed."""
     conversion = UNITS.get(field, {}).get(letter)
     return scaled(number(text), *conversion) if conversion else None
-
-
-def address_of(source: Source) -> bytes:
-    return b"0" if source.address is None else str(source.address).encode()
 
 
 class Transmitter:
@@ -99,12 +94,11 @@ class Transmitter:
 
 
 def check(source: Source) -> None:
-    if not re.fullmatch(rb"[0-9A-Za-z]", address_of(source)):
-        raise InputError(f"the address {source.address!r} is not one letter or digit; the usual one is 0")
+    address_of(source)
 
 
 def talk(source: Source, session: Session) -> Talk[None]:
-    address = address_of(source)
+    address = address_of(source).encode()
     transmitter, lines = Transmitter(address), Lines()
 
     def ask(command: bytes) -> Talk[bytes]:
@@ -128,4 +122,6 @@ def talk(source: Source, session: Session) -> Talk[None]:
 
 def decode(source: Source, context: Context, chunks: Iterable[bytes]) -> Decoded:
     asked = context.request[:1].encode() or None
-    return parse_each(split(chunks), Transmitter(asked if source.address is None else address_of(source)).parse)
+    return parse_each(
+        split(chunks), Transmitter(asked if source.address is None else address_of(source).encode()).parse
+    )

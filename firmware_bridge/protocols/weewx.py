@@ -1,5 +1,6 @@
 """The JSON that WeeWX's MQTT extension publishes: `{"dateTime": "1749879300.0", "outTemp_C": "13.8"}`."""
 
+import re
 from collections import deque
 from collections.abc import Iterable
 from urllib.parse import urlsplit
@@ -106,7 +107,7 @@ def check(source: Source) -> None:
         sound = False
     if not sound:
         raise InputError("the port of a weewx source is its broker; write it like mqtt://host:1883, and set `topic`")
-    if "#" in source.topic[:-1] or any("+" in level != "+" for level in source.topic.split("/")):
+    if not re.fullmatch(r"(([^#+/\0]*|\+)/)*([^#+/\0]*|[#+])", source.topic):
         raise InputError(f"{source.topic!r} is not an MQTT topic; WeeWX's own is weather/loop")
 
 

@@ -66,8 +66,11 @@ class Simulated(Instrument):
         self._awaiting = b""  # the command whose binary argument comes next
         self._samples: list[Values] = []
         self._logged_clicks = self._midnight_clicks = 0
-        self._day = datetime.now(zone).date()
-        self.due = self._record_due = self._next_record(time.time())
+        self.start(time.time())
+
+    def start(self, now: float) -> None:
+        self._day = datetime.fromtimestamp(now, self.zone).date()
+        self.due = self._record_due = self._next_record(now)
 
     @property
     def _clicks(self) -> int:

@@ -3,7 +3,7 @@
 import time
 
 from firmware_bridge.protocols.checksums import nmea_checksum
-from firmware_bridge.protocols.nmea import WXT_ADDRESSES
+from firmware_bridge.protocols.nmea import first_id
 from firmware_bridge.protocols.units import INHG, KNOT
 from firmware_bridge.reading import Reading
 from firmware_bridge.simulator.instrument import Instrument
@@ -24,7 +24,7 @@ class Simulated(Instrument):
 
     def tick(self, now: float) -> bytes:
         self.due = now + REPEAT_S
-        cell, base = self._cell, WXT_ADDRESSES.index(str(self.source.address or 0))
+        cell, base = self._cell, first_id(self.source)
         air = (
             f"{cell('pressure', 4, INHG)},I,{cell('pressure', 4, 1000)},B,{cell('temperature')},C,,,{cell('humidity')}"
         )

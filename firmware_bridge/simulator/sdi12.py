@@ -4,7 +4,7 @@ import re
 from datetime import tzinfo
 
 from firmware_bridge.protocols.checksums import text_sealed
-from firmware_bridge.protocols.sdi12 import address_of
+from firmware_bridge.protocols.lines import address_of
 from firmware_bridge.protocols.sdi12_sensors import ATMOS41, ATMOS_VAPOUR, Sensor, saturation_kpa, sensor_of
 from firmware_bridge.simulator.instrument import Instrument
 from firmware_bridge.source import Source

@@ -1,7 +1,8 @@
 """A polled Vaisala WXT in metric units."""
 
 from firmware_bridge.protocols.checksums import text_sealed, text_sound
-from firmware_bridge.protocols.vaisala import KEYS, address_of
+from firmware_bridge.protocols.lines import address_of
+from firmware_bridge.protocols.vaisala import KEYS
 from firmware_bridge.simulator.instrument import Instrument
 
 FORMS = {
@@ -22,7 +23,7 @@ class Simulated(Instrument):
         return b"".join(reply + b"\r\n" for command in self.commands(data, b"\n") if (reply := self._obey(command)))
 
     def _obey(self, command: bytes) -> bytes:
-        address = address_of(self.source)
+        address = address_of(self.source).encode()
         kind, message = command[1:2], command[2:3]
         if command in (b"?", address):
             return address
@@ -38,11 +39,11 @@ class Simulated(Instrument):
         return address + b"TX,Unknown cmd error"
 
     def _message(self, header: bytes) -> bytes:
-        self.served = True
         items = []
         for key in MESSAGES[header[2:]].split():
             value, form = self.value(KEYS[key]), FORMS[key]
             items.append(f"{key}={value or 0:{form[:-1]}}{'#' if value is None else form[-1]}")
+            self.served |= key == "Rc"
             if key == "Rc" and self.source.rain_clears_on_read:
                 self.rain_total_mm -= round(self.rain_total_mm, 2)
         return header + b"," + ",".join(items).encode()
