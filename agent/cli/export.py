@@ -52,7 +52,8 @@ def _lines(args: Namespace, config: Config, database: Database) -> Lines:
 
 def run(args: Namespace) -> None:
     config = load_config(args.config)
-    if args.out and args.out.resolve().is_relative_to(config.station.data_dir.resolve()):
+    among_data = args.out and args.out.resolve().is_relative_to(config.station.data_dir.resolve())
+    if among_data and args.out.suffix != ".csv":
         raise InputError(f"{args.out} is among the station's own files; choose another folder")
     with Database(config.station.data_dir) as database:
         lines = _lines(args, config, database)

@@ -13,6 +13,7 @@ from agent.files.units import SYSTEMS, US_UNITS, Unit, own_unit, parse_unit, uni
 from agent.files.values import COMPASS, split_unit
 from agent.files.words import meaning, tokens
 from agent.weather.fields import DAILY_FIELDS, FIELDS
+from agent.weather.times import DAY
 from firmware_bridge.errors import InputError
 
 CORE = {"temperature", "tmin", "tmax", "tmean", "rain", "rain_total"}  # an import without these would mislead
@@ -48,7 +49,7 @@ class Header(Struct, frozen=True):
             for same in (str.strip, key):
                 if same(heading) in (texts := list(map(same, written))):
                     return texts.index(same(heading))
-        if heading.isdigit() and 0 < int(heading[:9]) <= len(self.headings):
+        if heading.isdecimal() and 0 < int(heading[:9]) <= len(self.headings):
             return int(heading) - 1
         raise InputError(f"no column is headed {heading!r}; give --column its number, or one of: {self.listed()}")
 
@@ -60,11 +61,11 @@ def choose_columns(
     header: Header, taken: set[int], daily: bool, step_s: float, options: Options
 ) -> tuple[list[Column], list[str]]:
     """The columns to read, and notes on any that had to be left out."""
-    wanted = set(DAILY_FIELDS) if daily else {*FIELDS, "rain_total", *INTERVALS}
+    wanted = {*DAILY_FIELDS, "rain_total"} if daily else {*FIELDS, "rain_total", *INTERVALS}
     candidates = [
         candidate
         for index in range(len(header.plain))
-        if index not in taken and (candidate := _candidate(header, index, daily)) and candidate.field in wanted
+        if index not in taken and (candidate := _candidate(header, index, daily, step_s)) and candidate.field in wanted
     ]
     best: dict[str, Candidate] = {}
     for candidate in sorted(candidates, key=lambda candidate: _rank(candidate, daily, step_s)):
@@ -76,35 +77,40 @@ def choose_columns(
         if heading and field in wanted:
             index = header.index(heading)
             best = {name: other for name, other in best.items() if other.index != index}
-            if candidate := _candidate(header, index, daily, field):
+            if candidate := _candidate(header, index, daily, step_s, field):
                 best[field.removesuffix("_total")] = candidate
     return _with_units(header, sorted(best.values(), key=lambda candidate: candidate.index), step_s, options)
 
 
-def _candidate(header: Header, index: int, daily: bool, named: str | None = None) -> Candidate | None:
+def _field(read: Heading, cells: list[str], daily: bool, step_s: float) -> str | None:
+    """The field that a column gives in a file of this pace, if any."""
+    field, tags = read.field, read.tags
+    if field == "wind_speed" and cells and all(fold(cell) in COMPASS or fold(cell) == "calm" for cell in cells):
+        return "wind_direction"
+    if daily:
+        if field == "rain":
+            return None if tags & {"rate", "season"} else field
+        if "clocked" in tags and field not in ("tmin", "tmax"):  # a reading at 9 am is not the day's mean
+            return None
+        return "tmean" if field == "temperature" else field
+    if "whole_day" in tags and step_s < DAY:
+        return None
+    running = "counter" in tags or ("period" in tags and step_s < DAY)
+    return "rain_total" if field == "rain" and running and not (read.unit and read.unit.span) else field
+
+
+def _candidate(header: Header, index: int, daily: bool, step_s: float, named: str | None = None) -> Candidate | None:
     read = read_heading(header.plain[index], named)
     if read is None:
         return None
     own_name = key(re.sub(r"\(.*", "", header.names[index]))
     own = own_name in OWN_NAMES and header.plain[index] == header.headings[index]
+    if own_name == "rain_total":
+        read = read._replace(tags=read.tags | {"counter"})
     cells = [cell for cell in dict.fromkeys(header.sample[index]) if not is_blank(cell)][:30]
-    field = named or read.field
-    if not named:
-        # A reading at 9 am is not the day's mean, nor is the last 24 hours' rain one record's.
-        if (
-            ("clocked" in read.tags and field in ("temperature", "humidity", "wind_speed"))
-            if daily
-            else "whole_day" in read.tags
-        ):
-            return None
-        if field == "wind_speed" and cells and all(fold(cell) in COMPASS or fold(cell) == "calm" for cell in cells):
-            field = "wind_direction"
-        elif field == "temperature" and daily:
-            field = "tmean"
-        elif field == "rain" and not daily and (own_name == "rain_total" or read.tags & {"period", "counter"}):
-            field = "rain" if read.unit and read.unit.span else "rain_total"
-        elif field == "rain" and daily and read.tags & {"rate", "hourly", "counter"}:
-            return None
+    field = named or _field(read, cells, daily, step_s)
+    if field is None:
+        return None
     beneath = header.headings[index].partition(f"{header.names[index]} | ")[2]
     if own and read.unit is None and meaning(tokens(beneath))[1]:
         read = read._replace(odd_unit=beneath)
@@ -125,7 +131,7 @@ def _rank(candidate: Candidate, daily: bool, step_s: float) -> tuple[int, ...]:
     read, tags = candidate.read, candidate.read.tags
     form = 0
     if daily:
-        form = "period" in tags and "daily" not in tags
+        form = bool(tags & {"counter", "hourly"})
     elif QUANTITIES[candidate.field] == "rain":
         rate = "rate" in tags or bool(read.unit and read.unit.span)
         if rate or "hourly" in tags:
@@ -168,7 +174,7 @@ def _stated_unit(header: Header, candidate: Candidate, options: Options) -> Unit
     if text := SYSTEMS.get(options.units.get("", "").lower(), {}).get(quantity):
         return parse_unit(text, quantity)
     if quantity == "humidity":
-        fraction = len(candidate.numbers) > 1 and 0 < max(candidate.numbers) <= 1.1
+        fraction = any(number % 1 for number in candidate.numbers) and max(candidate.numbers) <= 1.1
         return parse_unit("0-1" if fraction else "%", quantity)
     if quantity == "interval" and (candidate.own or "arc" in key(header.plain[candidate.index])):
         return parse_unit("s" if candidate.own else "min", quantity)

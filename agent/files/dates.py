@@ -13,6 +13,7 @@ from firmware_bridge.errors import InputError
 
 EPOCH = date(1970, 1, 1)
 EXCEL_EPOCH_DAYS = 25569  # the serial number of 1970-01-01
+MAX_DATE_CHARS = 40
 YEARS = range(1800, 2201)
 
 _MONTHS = [
@@ -39,7 +40,9 @@ _CLOCK = re.compile(
     r"[h时時分秒]? ?(?:(?P<noon>[ap])\.? ?(?:m\.?)?(?![a-z]))? ?(?P<zone>[a-z]{0,4}) ?(?P<offset>[-+][\d:]{1,5})?"
 )
 _CLOCK_START = re.compile(
-    r"(?:[ ,_T-]+|(?<=日))(?=(?:[上下]午 ?)?\d{1,2}(?:[:h时時]|\.\d\d(?!\d)(?<=[ T]\d\d\.\d\d)|$(?<=[ T]\d\d)))|(?<=\d)[Tt](?=\d)"
+    r"(?:[ ,_T-]+|(?<=日))"
+    r"(?=(?:[上下]午 ?)?\d{1,2}(?:[:h时時]|\.\d\d(?!\d)(?<=[ T]\d\d\.\d\d)|$(?<=[ T]\d\d)))"  # 9:30, 09.30 or 09
+    r"|(?<=\d)[Tt](?=\d)"
 )
 
 
@@ -49,7 +52,7 @@ def split_stamp(cell: str) -> tuple[str, str]:
     if cell[1:2] == ":" or cell[2:3] == ":":
         clock, _, day = cell.rpartition(" ")
         return (day, clock) if clock and len(day) >= 6 and ":" not in day else ("", cell)
-    match = _CLOCK_START.search(cell, 6)
+    match = _CLOCK_START.search(cell, 6, MAX_DATE_CHARS)
     return (cell[: match.start()], cell[match.end() :]) if match else (cell, "")
 
 
@@ -103,7 +106,7 @@ def find_zone(text: str) -> tzinfo | None:
 def parse_day(cell: str, order: str = "ymd") -> int | None:
     """Days since 1970. `order` settles three bare numbers when the year does not come first in full."""
     text = fold(cell)
-    if len(text) > 40 or ":" in text:
+    if len(text) > MAX_DATE_CHARS or ":" in text:
         return None
     numbers = re.findall(r"\d+", text)
     names = [MONTHS.get(word[:4]) or MONTHS.get(word[:3]) for word in re.findall(r"[a-z]{3,}", text)]
@@ -137,13 +140,12 @@ def date_order(days: Iterable[str], series: bool) -> str:
     readings = {order: [parse_day(text, order) for text in texts] for order in ("dmy", "mdy", "ymd")}
     fewest = min(reading.count(None) for reading in readings.values())
     fits = {order: reading for order, reading in readings.items() if reading.count(None) == fewest}
-    if series:
-        runs = {order: _runs(reading) for order, reading in fits.items()}
-        fits = {order: reading for order, reading in fits.items() if runs[order] > max(runs.values()) - 2}
+    runs = {order: _runs(reading) * series for order, reading in fits.items()}
+    fits = {order: reading for order, reading in fits.items() if runs[order] > max(runs.values()) - 2}
     # By custom, a two-digit year comes first only with dashes, and the month never comes first with dots.
     for order, unlikely in (("ymd", "-" not in "".join(texts)), ("mdy", all("." in text for text in texts))):
-        if unlikely and len(fits) > 1:
-            fits.pop(order, None)
+        if unlikely and order in fits and any(runs[other] >= runs[order] for other in fits.keys() - {order}):
+            del fits[order]
     order, chosen = next(iter(fits.items()))
     for other, reading in readings.items():
         for text, ours, theirs in zip(texts, chosen, reading, strict=True):
@@ -151,7 +153,7 @@ def date_order(days: Iterable[str], series: bool) -> str:
                 raise InputError(f"the date {text} has its day and month the other way round from the rest; correct it")
             if other in fits and ours != theirs:
                 choices = " or ".join(f"--date-order {name}" for name in fits)
-                raise InputError(f"the date {text} could be day first or month first; pass {choices}")
+                raise InputError(f"the date {text} can be read in more than one order; pass {choices}")
     return order
 
 

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from functools import partial
 from itertools import islice
+from math import inf
 from pathlib import Path
 from typing import IO, Any
 
@@ -24,7 +25,7 @@ MAX_LINES = 6_000_000  # ten years of 1-minute rows
 MAX_LINE_CHARS = 1 << 16
 MAX_COLUMNS = 1000
 ENCODING_SAMPLE_BYTES = 1 << 20
-ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "cp1252", "gb18030", "cp950"]  # of the languages in the table of names
+ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252", "gb18030", "cp950"]  # likeliest first
 HEAD_LINES = 300  # the header is among these
 
 Row = tuple[int, list[str]]  # a line number and its cells
@@ -46,7 +47,7 @@ def read_grids(path: Path) -> list[Grid]:
     if magic.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         from agent.files.workbook import read_sheets
 
-        return [Grid(name, partial(enumerate, rows, 1)) for name, rows in read_sheets(path)]
+        return [Grid(name, rows) for name, rows in read_sheets(path)]
     if magic.startswith(b"SQLite format 3"):
         return [Grid("", partial(_archive_rows, path, system)) for (system,) in _query(path, "DISTINCT usUnits")]
     return [_text_grid(partial(gzip.open if magic.startswith(b"\x1f\x8b") else open, path, "rb"))]
@@ -59,9 +60,7 @@ def _query(path: Path, columns: str, condition: str = "1", parameters: Any = ())
                 "SELECT 1 FROM sqlite_master WHERE name = 'archive' AND type = 'table'"
             ).fetchone():
                 raise InputError("it is a database, but not a WeeWX archive; export it as CSV")
-            cursor = connection.execute(
-                f"SELECT {columns} FROM archive WHERE {condition} LIMIT {MAX_BYTES}", parameters
-            )
+            cursor = connection.execute(f"SELECT {columns} FROM archive WHERE {condition}", parameters)
             if columns == "*":
                 yield [column[0] for column in cursor.description]
             yield from cursor
@@ -88,10 +87,12 @@ def _text_grid(opener: Callable[[], Any]) -> Grid:
         sample = file.read(ENCODING_SAMPLE_BYTES)
         if rest := file.readline(MAX_LINE_CHARS):  # end on a whole character
             sample = (sample + rest)[: (len(sample) + len(rest)) // 2 * 2]
-    match = charset_normalizer.from_bytes(sample, cp_isolation=ENCODINGS, threshold=1).best()
-    if match is None:
+    matches = charset_normalizer.from_bytes(sample, cp_isolation=ENCODINGS, threshold=inf, preemptive_behaviour=False)
+    # Headings are too few words to tell a language by, and bytes are seldom valid UTF-8 by chance.
+    best = min(matches, key=lambda m: (m.encoding != "utf_8", m.chaos, ENCODINGS.index(m.encoding)), default=None)
+    if best is None:
         raise InputError("it is not text or a workbook; save it as CSV in UTF-8")
-    lines = partial(_lines, opener, match.encoding)
+    lines = partial(_lines, opener, best.encoding)
     head = [line for line in islice(lines(), HEAD_LINES) if line.strip()]
     if delimiter := _delimiter(head):
         return Grid("", partial(_delimited_rows, lines, delimiter))
@@ -150,9 +151,15 @@ def _aligned_rows(lines: Callable[[], Iterator[str]], head: list[str]) -> Iterat
     """Data rows split at spaces. A header leaves cells blank, so its words go to the column beneath them."""
     word = re.compile(r"\S+(?: [AaPp][Mm]\b)?")
     spans = [match.span() for match in word.finditer(head[-1 - (len(head) > 20) * 10])] if head else []
+    del spans[MAX_COLUMNS:]
     for number, line in enumerate(lines(), 1):
         cells = word.findall(line)
-        if number <= HEAD_LINES and len(spans) / 2 < len(cells) != len(spans) and not cells[0][0].isdigit():
+        if (
+            number <= HEAD_LINES
+            and len(spans) / 2 < len(cells) < 2 * len(spans)
+            and len(cells) != len(spans)
+            and not cells[0][0].isdigit()
+        ):
             cells = [""] * len(spans)
             for match in word.finditer(line):
                 gaps = [max(start, match.start()) - min(end, match.end()) for start, end in spans]

@@ -31,7 +31,7 @@ RULES = [
     Rule("battery", "battery", "battery", "temperature indoor extra"),
     Rule("tmin", "temperature", "temperature min", "leaf wet wind indoor time"),
     Rule("tmax", "temperature", "temperature max", "leaf wet wind indoor time"),
-    Rule("temperature", "temperature", "temperature", "leaf wet wind indoor"),
+    Rule("temperature", "temperature", "temperature", "leaf wet wind indoor humidity pressure solar rain"),
     Rule("humidity", "humidity", "humidity", "min max indoor absolute"),
     Rule("rain", "rain", "rain", "max"),
     Rule("wind_direction", "direction", "direction", "max min gust"),
@@ -57,6 +57,8 @@ QUANTITIES = {rule.field: rule.quantity for rule in RULES} | {
 _KINDS = frozenset(
     "temperature humidity rain wind direction pressure solar sunshine battery moisture wet".split()  # noqa: SIM905
 )
+_GATHERED = {"hour": {"hourly"}, "day": {"period"}, "month": {"period", "season"}, "year": {"period", "season"}}
+_HEIGHT = re.compile(r"(?<![\d.,/])(?!0[.,])\d[\d.,]* ?c?m\b(?![/³3²2])")
 _BRACKETS = re.compile(r"[(\[（【]([^()\[\]（）【】]*)[)\]）】]?")
 
 
@@ -76,6 +78,8 @@ def read_heading(heading: str, field: str | None = None) -> Heading | None:
     """`heading` has ` | ` between the rows of the header. With `field`, only its unit is in question."""
     heading = re.sub(r"\((LGR )?S/N.*", "", heading[:200])  # serial numbers and the owner's label
     heading = re.sub(r"(?i)(?<![a-z])in(?=[ |_]*(temp|hum))|(?<=temp)in|(?<=humidity)in", " indoor ", heading)
+    heading = re.sub(r"(?i)^(temp|hum)(\w*[ _|]+)in(?= *$| *[(\[])", r"\1\2 indoor", heading)
+    heading = re.sub(r"(?i)^h\.?r(?![a-z])", "rh", heading)  # humedad relativa; an hour column never comes here
     if key(heading) in INTERVALS:
         return Heading(key(heading), None, "", frozenset(), 0)
     tags = meaning(_words(heading))[0]
@@ -97,25 +101,23 @@ def read_heading(heading: str, field: str | None = None) -> Heading | None:
     tags, unknown_words = meaning(words)
     if not field and tags & {"other", *rule.never.split()}:
         return None
+    if rule.quantity == "rain":  # `Rain day` and `hourRain` name the time over which it gathers
+        tags = tags.union(*(_GATHERED[part] for part in tags & _GATHERED.keys()))
     return Heading(rule.field, unit, odd_unit, tags, unknown_words)
 
 
 def _split(heading: str, quantity: str) -> tuple[Unit | None, str, list[str]]:
     """The unit, an unknown one, and the heading's other words. Brackets and header rows are tried alone first."""
+    heading = _HEIGHT.sub("", heading)
     brackets = _BRACKETS.findall(heading)
     parts = _BRACKETS.sub(" ", heading).split(" | ")
     pieces = [*brackets, *reversed(parts)]
     odd_unit = ""
     for position, piece in enumerate(pieces):
         unit, rest = take_unit(_words(piece), quantity)
-        in_brackets = position < len(brackets)
-        if in_brackets and meaning([word for word in rest if not word.isdigit()])[1] and not _is_height(piece):
+        if position < len(brackets) and meaning([word for word in rest if not word.isdigit()])[1]:
             odd_unit = odd_unit or piece
-        elif unit and not (in_brackets and _is_height(piece)):
+        elif unit:
             others = [other for other in pieces if other is not piece]
             return unit, "", [word for other in reversed(others) for word in (*_words(other), "of")] + rest
     return None, odd_unit, _words(heading.replace(odd_unit, ""))
-
-
-def _is_height(piece: str) -> bool:
-    return re.fullmatch(r"-?[\d.]+ ?c?m", piece.strip()) is not None and not piece.startswith("0.")

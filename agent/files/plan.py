@@ -1,6 +1,8 @@
 """What the head of a weather sheet tells: where its time, site and fields are, and on which clock."""
 
+import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from datetime import tzinfo
 from itertools import islice, pairwise
 
@@ -10,7 +12,7 @@ from agent.files.cells import decimal_mark, key
 from agent.files.columns import Column, Header, choose_columns
 from agent.files.dates import date_order, find_zone, fixed_zone, parse_clock, parse_day, swap_day_and_month
 from agent.files.header import NoTable, Sheet
-from agent.files.headings import INTERVALS
+from agent.files.headings import INTERVALS, QUANTITIES
 from agent.files.layouts import Layout, find_layout, plain_headings
 from agent.files.options import Options
 from agent.files.stamps import TimeColumns
@@ -20,6 +22,7 @@ from firmware_bridge.errors import InputError
 
 BATCH_ROWS = 2000
 SAMPLE_ROWS = 400
+DATES_TO_SETTLE = 400
 SITE_NAMES = ("site", "station", "station_id", "site_id", "stationid", "station_name", "site_name", "station_number")
 
 
@@ -107,12 +110,24 @@ def make_plan(sheet: Sheet, details: list[list[str]], options: Options) -> Plan:
     columns, notes = choose_columns(header, {*time.parts.values()}, daily, DAY if daily else step_s, options)
     if not {column.field for column in columns} - set(INTERVALS):
         raise NoTable(f"no weather column was found; name one with --column temperature=HEADING, of: {header.listed()}")
+    notes += _overlooked(header, columns, options)
     decimal = options.decimal or decimal_mark(cell for column in columns for cell in head.columns[column.index])
     zone = _zone(sheet, time, details) or (layout.zone if layout else None)
     days_late = any(row[0] == "TOA5" for row in sheet.preamble) and all(stamp % DAY == 0 for stamp in stamps)
     return Plan(
         sheet, layout, time, order, zone, daily, step_s, site, columns, decimal, notes, options.swapped, days_late
     )
+
+
+def _overlooked(header: Header, columns: list[Column], options: Options) -> list[str]:
+    """A main field that no column gave, though a heading speaks of it."""
+    notes = []
+    for field in ("temperature", "humidity", "rain"):
+        given = any(QUANTITIES.get(name) == field for name in (*options.columns, *(column.field for column in columns)))
+        near = [heading for heading in header.headings if field in tags_of(heading) and "soil" not in tags_of(heading)]
+        if near and not given:
+            notes.append(f"no column was read as {field}; if {near[0]!r} is that, pass --column {field}=HEADING")
+    return notes
 
 
 def _named(header: Header, options: Options, field: str) -> int | None:
@@ -128,11 +143,11 @@ def _site(header: Header, options: Options) -> int | None:
 
 
 def _order(sheet: Sheet, time: TimeColumns, days: Sequence[str]) -> str:
-    try:
-        return date_order(days, series=True)
-    except InputError:  # later dates may settle it
-        dates = (day for chunk in chunks(sheet) if chunk.lines for day in dict.fromkeys(time.texts(chunk.columns)[0]))
-        return date_order(islice(dates, 100_000), series=True)
+    if all(re.search(r"\d{4}|^\D*$", day) for day in set(days)):  # a short year leaves more to tell from the rest
+        with suppress(InputError):
+            return date_order(days, series=True)
+    dates = (day for chunk in chunks(sheet) if chunk.lines for day in dict.fromkeys(time.texts(chunk.columns)[0]))
+    return date_order(islice(dates, DATES_TO_SETTLE), series=True)
 
 
 def _once_a_day(header: Header, stamps: list[int]) -> bool:
@@ -148,16 +163,13 @@ def _once_a_day(header: Header, stamps: list[int]) -> bool:
 def _zone(sheet: Sheet, time: TimeColumns, details: list[list[str]]) -> tzinfo | None:
     texts = [sheet.headings[index] for index in time.parts.values()]
     for above, row in pairwise([[], *sheet.preamble, *details]):
-        if (
-            "utc_offset_seconds" in above[: len(row)]
-            and row[above.index("utc_offset_seconds")].lstrip("-")[:5].isdigit()
-        ):
-            offset_s = int(row[above.index("utc_offset_seconds")].partition(".")[0][:6])
-            return fixed_zone(offset_s) if abs(offset_s) < DAY else None
+        offset_s = dict(zip(above, row, strict=False)).get("utc_offset_seconds", "")
+        if re.fullmatch(r"-?[0-4]?\d{1,4}", offset_s):
+            return fixed_zone(int(offset_s))
         for position, cell in enumerate(row):
             if any(
                 label in key(cell)
-                for label in ("time_zone", "timezone", "utc_offset", "zeitzone", "zona_horaria", "时区")
+                for label in ("time_zone", "times", "timezone", "utc_offset", "zeitzone", "zona_horaria", "时区")
             ):
                 texts += [cell.partition(":")[2], *row[position + 1 : position + 2]]
     return next(filter(None, map(find_zone, texts)), None)

@@ -75,7 +75,7 @@ class Reader:
                 self.sites[site] = LocalClock(self._zone)
             pick = partial(_picked, positions)
             if self._only_site is not None and key(site) != key(self._only_site):
-                self.report.skip("rows", "they are of other sites", len(pick(days)))
+                self.report.skip("rows", "of another site", len(pick(days)))
                 continue
             self.evidence.see_days(site, pick(days))
             times = self._times(site, pick(days), pick(clocks))
@@ -94,9 +94,9 @@ class Reader:
         cells = [column[position].strip() for column in chunk.columns]
         text = " ".join(filter(None, cells))
         if cells == self.plan.sheet.names:
-            self.report.skip("rows", "they repeat the header", line=chunk.lines[position], text=text)
+            self.report.skip("rows", "a repeat of the header", line=chunk.lines[position], text=text)
         elif is_summary(cells):
-            self.report.skip("rows", "they are a summary", line=chunk.lines[position], text=text)
+            self.report.skip("rows", "a summary", line=chunk.lines[position], text=text)
         elif (
             self.plan.sheet.names[min(self.plan.time.parts.values())] in filter(None, cells)
             and sum(map(bool, cells)) > 1
@@ -128,7 +128,6 @@ class Reader:
                 self.report.skip(
                     "cells", f"{column.field} is not a number", len(unreadable), lines[first], texts[first]
                 )
-        columns.pop("rain_seconds", None)
         stated = columns.pop("seconds", ())
         seconds = [round(value) if value and 1 <= value <= DAY else None for value in stated] or None
         for column in self.plan.columns:
@@ -138,6 +137,7 @@ class Reader:
                     columns[column.field] = _over(columns[column.field], spans, column.unit.span)
                 self._tally(column, columns[column.field])
         self.evidence.see_rain(times, columns.get("rain", ()))
+        self.evidence.see_rows(site, times, columns.values())
         self.report.rows += len(times)
         return Batch(times, columns, seconds)
 
@@ -182,6 +182,6 @@ def _spans(times: list[int], stated: Sequence[int | None] | None, step_s: int) -
     ordered = sorted(set(times))
     usual = min(step_s, DAY) or HOUR
     cadence = Cadence([usual])
-    spans = {later: cadence.interval(later - earlier, usual) for earlier, later in pairwise(ordered)}
+    spans = {later: cadence.interval(later - earlier) or usual for earlier, later in pairwise(ordered)}
     spans[ordered[0]] = min((spans[time] for time in ordered[1:4]), default=usual)
     return [given or spans[time] for time, given in zip(times, stated or [None] * len(times), strict=True)]

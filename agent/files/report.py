@@ -75,7 +75,9 @@ class Report(Struct, kw_only=True):
             lines.append(f"  {'not used':<19}{shown}" + (f" and {more} more" if more > 0 else ""))
         for skipped in self.skipped:
             where = f" (first on line {skipped.line}: {skipped.text!r})" if skipped.line else ""
-            lines.append(f"Skipped {skipped.count} {skipped.what}: {skipped.reason}{where}")
+            lines.append(
+                f"Skipped {skipped.count} {skipped.what[: -1 if skipped.count == 1 else None]}: {skipped.reason}{where}"
+            )
         for field, counts in self.flagged.items():
             lines.append(
                 f"Failed a check: {field}, " + ", ".join(f"{count} {check}" for check, count in counts.items())

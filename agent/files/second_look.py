@@ -1,13 +1,15 @@
 """Faults of a file that only its whole run of rows gives away, and that call for reading it again."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import groupby, pairwise
 
 from msgspec import structs
 
+from agent.files.columns import Column
 from agent.files.dates import swap_day_and_month, to_date
 from agent.files.options import Options
 from agent.files.plan import Plan
+from firmware_bridge.errors import InputError
 
 
 class Reread(Exception):
@@ -15,11 +17,18 @@ class Reread(Exception):
         self.options, self.note = options, note
 
 
+def _may_be_running(column: Column, daily: bool) -> bool:
+    if column.field != "rain" or column.settled or column.unit.span:
+        return False
+    return "counter" in column.tags if daily else "hourly" not in column.tags
+
+
 class Evidence:
     def __init__(self, plan: Plan) -> None:
-        self._rain = next((column for column in plan.columns if column.field == "rain"), None)
-        if plan.daily or (self._rain and (self._rain.settled or self._rain.unit.span or "hourly" in self._rain.tags)):
-            self._rain = None
+        self._rain = next((column for column in plan.columns if _may_be_running(column, plan.daily)), None)
+        self._daily = plan.daily
+        self._dates: dict[str, dict[int, tuple[float | None, ...]]] = {}
+        self._rows = self._clashes = 0
         self._rises = self._holds = self._falls = 0
         self._last_day: dict[str, int] = {}
         self._jumps = self._swapped_jumps = 0
@@ -42,8 +51,25 @@ class Evidence:
                     self._holds += later == earlier
                     self._falls += later < earlier
 
+    def see_rows(self, site: str, times: Sequence[int], columns: Iterable[Sequence[float | None]]) -> None:
+        """Count the rows that contradict another of the same time. Only dates are few enough to keep throughout."""
+        self._rows += len(times)
+        if self._daily or len(set(times)) < len(times):
+            seen = self._dates.setdefault(site, {}) if self._daily else {}
+            for time, values in zip(times, zip(*columns, strict=True), strict=True):
+                earlier = seen.setdefault(time, values)
+                if earlier != values:
+                    self._clashes += any(
+                        None not in pair and pair[0] != pair[1] for pair in zip(earlier, values, strict=True)
+                    )
+
     def review(self, options: Options) -> None:
         """Raises Reread if the rows contradict the way that they were read."""
+        if self._clashes >= max(2, self._rows * 0.4):
+            raise InputError(
+                "many rows share a time but differ; if it has no time of day, head that column `time`, "
+                "and if it has several sites, pass --column site=HEADING"
+            )
         # A spreadsheet set to the other order turns round the first twelve days of each month, and no others.
         swapped = self._late and self._jumps >= 8 and self._swapped_jumps * 6 <= self._jumps
         if swapped and not (options.date_order or options.swapped):
@@ -62,6 +88,6 @@ class Evidence:
     def _is_running_total(self, tags: frozenset[str]) -> bool:
         """Each shower ends, so rain by the row falls about as often as it rises. A total only falls when reset."""
         wet = self._rises + self._holds + self._falls
-        if "running" in tags:
+        if tags & {"running", "counter"}:
             return wet > 0 and self._falls <= wet / 4
         return wet >= 48 and self._holds > self._rises >= 3 and self._falls <= wet / 12

@@ -98,7 +98,7 @@ class SheetImport:
             raise InputError(
                 f"it has no rows of station {wanted}; pass --site with one of: {', '.join(sorted(set(stations))[:20])}"
             )
-        self._report.skip("rows", "they are of other stations", len(stations) - stations.count(wanted))
+        self._report.skip("rows", "of another station", len(stations) - stations.count(wanted))
         return table.only(station == wanted for station in stations)
 
     def _times(self, table: Table) -> list[int | None]:
@@ -130,7 +130,7 @@ class SheetImport:
             given = {name: cells[row] for name, cells in values.items() if cells[row] not in (None, "")}
             withdrawal = statuses[row] == "withdrawal"
             if not withdrawal and (given.keys() <= {*TEXTS, "area_ha"} or given.get("dose") == 0):
-                self._report.skip("rows", f"they record no {kind}", line=number, text=" ".join(table.rows[row]))
+                self._report.skip("rows", f"no {kind} is recorded", line=number, text=" ".join(table.rows[row]))
             elif time is None:
                 raise InputError(f"line {number} has no date; fill it in")
             else:

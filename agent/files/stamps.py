@@ -96,7 +96,9 @@ class TimeColumns:
             self.parts.pop("minute", None)
         hours = self.parts.get("clock", self.parts.get("hour"))
         # In a column that reaches 100, 30 is half past midnight.
-        self._hhmm = hours is not None and any(cell.strip().isdigit() and int(cell[:9]) > 24 for cell in columns[hours])
+        self._hhmm = hours is not None and any(
+            cell.strip().isdecimal() and int(cell[:9]) > 24 for cell in columns[hours]
+        )
 
     @staticmethod
     def _holds_dates(cells: Cells) -> bool:
@@ -110,6 +112,8 @@ class TimeColumns:
             part = "clock" if _most(lambda cell: parse_clock(cell.zfill(4)) or parse_clock(cell), cells) else ""
         else:
             part = "year" if "year" in parts else min(parts)
+        if part == "hour" and ("%" in heading or not _most(lambda cell: parse_clock(_whole(cell)), cells)):
+            return
         if part:
             self.parts.setdefault(part, index)
 

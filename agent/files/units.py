@@ -74,7 +74,7 @@ _SPELLINGS: dict[str, dict[Unit, str]] = {
         Unit("psi", 68.9476): "psi",
     },
     "solar": {
-        Unit("W/m²"): _per("w watt watts", _SQUARE_METRE) + " w wm wma2",
+        Unit("W/m²"): _per("w wat watt watts", _SQUARE_METRE) + " w wm wma2",
         Unit("kW/m²", 1000): "kwm2 kw",
         Unit("J/m²", 1, span="amount"): "jm2",
         Unit("kJ/m²", 1e3, span="amount"): "kjm2 kj",

@@ -21,6 +21,7 @@ from agent.files.second_look import Reread
 from agent.files.stamps import SteadyClock
 from agent.files.table import find_sheets, naming
 from agent.intake.batch import Batch, Summary, load
+from agent.intake.counter import MM, Counter, is_total
 from agent.intake.daily import load_days
 from agent.store import state
 from agent.store.database import Database
@@ -137,19 +138,19 @@ def _store(database: Database, batches: Iterable[Batch], file: WeatherFile, dry_
 
 
 def _days(batches: Iterable[Batch], report: Report) -> Iterator[tuple[date, dict[str, float | None]]]:
-    seen: dict[int, int] = {}
-    clashes = 0
-    for batch in batches:
-        for start, *values in zip(batch.times, *batch.columns.values(), strict=True):
-            clashes += seen.setdefault(start, hash(tuple(values))) != hash(tuple(values))
-            yield to_date(start // DAY), dict(zip(batch.columns, values, strict=True))
-    if clashes * 2 >= len(seen) > 0:
-        raise InputError(
-            "it has several rows for a date but no time of day; "
-            "head that column `time`, or name a site's with --column site=HEADING"
-        )
-    if seen:
-        report.first, report.last = (to_date(start // DAY).isoformat() for start in (min(seen), max(seen)))
+    rows = [
+        (start, dict(zip(batch.columns, values, strict=True)))
+        for batch in batches
+        for start, *values in zip(batch.times, *batch.columns.values(), strict=True)
+    ]
+    rows.sort(key=lambda row: row[0])
+    report.first, report.last = (to_date(rows[end][0] // DAY).isoformat() for end in (0, -1))
+    counter, counted_at = Counter(), 0
+    for start, row in rows:
+        if (total := row.pop("rain_total", None)) is not None and is_total(round(total * MM)):
+            rise, counted_at = counter.rise(round(total * MM), start - counted_at, None), start
+            row["rain"] = None if rise is None else rise / MM
+        yield to_date(start // DAY), row
 
 
 def load_weather(
@@ -185,8 +186,8 @@ def load_weather(
             report.first, report.last = iso(summary.first, shown), iso(summary.last, shown)
         if any(column.field.startswith("rain") and column.values for column in report.columns):
             report.rain_mm = summary.rain_mm
-        report.skip("rows", "they are dated in the future", summary.future)
-        report.skip("rows", "they repeat an earlier row's time", summary.repeated)
+        report.skip("rows", "dated in the future", summary.future)
+        report.skip("rows", "the same time as an earlier row", summary.repeated)
         return report
 
     return _reading(path, grids, zone, options or Options(), use)

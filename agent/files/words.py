@@ -26,33 +26,33 @@ _MEANINGS = {
     "temperature+min": "tmin tn mint",
     "temperature+max": "tmax maxt",
     "temperature+mean": "tmean tavg tmed tmoy tave",
-    "humidity": "humidity hum humid rh rhum relh relhum umi humedad umidade humidade humidite umidita hygrometrie ur "
+    "humidity": "humidity hum humid rh rhum relh relhum hmd umi humedad umidade humidade humidite umidita hygrometrie ur "
     "feuchte feuchtigkeit vochtigkeit vochtigheid kelembaban 湿度 濕度 溼度",
-    "rain": "rain rainfall precipitation precip prec prcp ppt precipitations precipitacion precipitacao lluvia chuva "
-    "pluie pluviometrie niederschlag niederschlags regen pioggia precipitazione precipitazioni neerslag hujan "
+    "rain": "rain rainfall precipitation precip prec prcp ppt pp rnf precipitations precipitacion precipitacao lluvia chuva "
+    "pluie pluvio pluviometro pluviometrie niederschlag niederschlags regen pioggia precipitazione precipitazioni neerslag hujan "
     "降水 降雨 雨量",
     "wind": "wind viento vento vent vv 风 風",
-    "wind+speed": "ws wspd windspd 风速 風速",
+    "wind+speed": "ws wv wns wspd windspd 风速 風速",
     "speed": "speed spd velocidad velocidade vel vitesse geschwindigkeit velocita snelheid",
     "wind+gust": "gust gusts racha rafaga rajada rafale rafales boe boen raffica 阵风 陣風 极大风 極大風",
     "direction": "direction dir bearing direccion direcao richtung direzione richting",
     "wind+direction": "wd wdir 风向 風向",
-    "pressure": "pressure press pres bp presion pressao pression druck pressione druk 气压 氣壓",
-    "pressure+barometer": "bar barometer barom baro barometric",
+    "pressure": "pressure barometric surface_pressure press pres bp presion pressao pression druck pressione druk 气压 氣壓",
+    "pressure+barometer": "bar barometer barom baro",
     "sea": "sea sealevel mar mer altimeter qnh reduziert 海平面",
     "pressure+sea": "slp msl mslp",
     "relative": "relative rel relativa relatif relativer 相对 相對",
     "absolute": "absolute abs absoluta absolue absoluter",
-    "solar": "solar radiation rad srad slr irradiance ghi shortwave pyranometer radiacion radiacao rayonnement "
+    "solar": "solar radiation rad srad srd swdr slr irradiance ghi shortwave pyranometer radiacion radiacao rayonnement "
     "strahlung radiazione straling 辐射 輻射 日射",
     "sunshine": "sunshine sun insolation insolacion insolacao ensoleillement sonnenschein 日照 日照时数 日照時數",
-    "leaf": "leaf foliar foliaire hoja folha blatt fogliare 叶面 葉面 叶片",
+    "leaf": "leaf lwm foliar foliaire hoja folha blatt fogliare 叶面 葉面 叶片",
     "wet": "wet",
     "leaf+wet": "wetness lw lws lwd humectation humectacion mojadura molhamento nasse bagnatura",
-    "soil": "soil suelo solo sol boden suolo bodem 土壤",
+    "soil": "soil ground suelo solo sol boden suolo bodem 土壤",
     "soil+temperature": "tsoil tx_soil 地温 地溫",
-    "moisture": "moisture moist water_content 水分 含水",
-    "soil+moisture": "vwc swc",
+    "moisture": "moisture moist 水分 含水",
+    "soil+moisture": "vwc swc water_content",
     "soil+tension": "tension_soil soil_tension watermark matric",
     "battery": "battery batt bat vbat bateria batterie batteria 电池 電池",
     "air": "air outdoor outside out ambient ext exterior exterieure externa aussen aire ar aria luft lucht buiten "
@@ -63,10 +63,11 @@ _MEANINGS = {
     "max": "max maximum high hi highest peak maxima maximo maximale maxi massima 最高 最大",
     "mean": "mean avg average ave aver media medio med promedio moyenne moy mittel gemiddelde 平均",
     "rate": "rate intensity intensidad intensidade intensite intensitat taxa tasa 强度 強度",
-    "hourly": "hourly horario horaria horaire",
+    "hourly": "hourly 1_h 1_hr 1_hour 60_min horario horaria horaire",
     "running": "total accum accumulated accumulation acc acumulada acumulado cumul 累计 累積 累积",
     "counter": "counter cumulative cum running",
-    "period": "daily today since midnight weekly week monthly yearly annual season event storm diaria diario tages",
+    "period": "daily today since midnight diaria diario tages",
+    "period+season": "weekly week monthly yearly annual season event storm",
     "whole_day": "24_h 24_hr 24_hour 24_hours",
     "clocked": "am pm",
     "plain": "tot sum smp sample value amount level of the at de del do da du la en global dauer menge hohe duration "
@@ -78,7 +79,7 @@ _MEANINGS = {
     "surface skin canopy snow snowfall hail std stdev sd dev deviation sigma flag flags quality qc qa code status "
     "attributes type error count samples run vapor vapour vpd deficit saturation specific tendency trend change "
     "delta diff uv par ppfd net diffuse direct reflected longwave outgoing et eto evaporation evapotranspiration "
-    "probability forecast normal anomaly days degree_days gdd yesterday zone timezone offset sunrise sunset "
+    "probability forecast normal anomaly length days degree_days gdd yesterday zone timezone offset sunrise sunset "
     "露点 露點 体感 體感 湿球 水汽 水温 地表 蒸发 紫外 降水时数 降水時數",
 }
 MEANINGS = {word: frozenset(tags.split("+")) for tags, words in _MEANINGS.items() for word in words.split()}

@@ -3,10 +3,13 @@
 import re
 import zipfile
 import zlib
+from collections.abc import Callable, Iterator
 from datetime import datetime, time, timedelta
+from functools import partial
 from pathlib import Path
+from typing import cast
 
-from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, CellError, SheetVisibleEnum
 
 from firmware_bridge.errors import InputError
 
@@ -16,14 +19,14 @@ MAX_CELLS = 5_000_000
 _CELL = re.compile(rb"""\sr\s*=\s*["']([A-Za-z]{1,7})(\d{1,10})["']""")
 
 
-def read_sheets(path: Path) -> list[tuple[str, list[list[str]]]]:
+def read_sheets(path: Path) -> list[tuple[str, Callable[[], Iterator[tuple[int, list[str]]]]]]:
     try:
         if zipfile.is_zipfile(path):
             _check_size(path)
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
             names = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
-            return [(name, _cells(book, name)) for name in names]
-    except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+            return [(name, partial(_rows, book.get_sheet_by_name(name, load_merged_cells=False))) for name in names]
+    except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError) as error:
         raise InputError(f"it cannot be read as a workbook ({error}); save it again as xlsx or CSV") from None
 
 
@@ -55,9 +58,10 @@ def _column_number(letters: bytes) -> int:
     return sum((letter - 64) * 26**place for place, letter in enumerate(reversed(letters.upper())))
 
 
-def _cells(book: CalamineWorkbook, name: str) -> list[list[str]]:
-    rows = book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
-    return [list(map(_text, row)) for row in rows]
+def _rows(sheet: CalamineSheet) -> Iterator[tuple[int, list[str]]]:
+    if sheet.height:
+        for line, row in enumerate(sheet.iter_rows(preserve_errors=True, empty_as_none=False), 1):
+            yield line, [_text(cell) for cell in cast(list[object], row)]
 
 
 def _text(cell: object) -> str:
@@ -70,4 +74,4 @@ def _text(cell: object) -> str:
     if isinstance(cell, timedelta):
         minutes, seconds = divmod(round(cell.total_seconds()), 60)
         return f"{minutes // 60:02}:{minutes % 60:02}:{seconds:02}"
-    return str(cell)
+    return cell.value if isinstance(cell, CellError) else str(cell)

@@ -104,7 +104,8 @@ HOURLY = {
         {"units": {"": "us"}},
     ),
     "mesonet": (
-        "station,valid,tmpf,dwpf,relh,sknt,p01i\nAMW,2024-03-20 13:00,68,M,80,M,T\nAMW,2024-03-20 14:00,77,M,60,9,0.1\n",
+        "station,valid,tmpf,dwpf,relh,sknt,p01i\n"
+        "AMW,2024-03-20 13:00,68,M,80,M,T\nAMW,2024-03-20 14:00,77,M,60,9,0.1\n",
     ),
     "cimis": (
         "Stn Id,Date,Hour (PST),Jul,ETo (in),qc,Precip (in),qc,Sol Rad (Ly/day),Air Temp (F),qc,Rel Hum (%),qc\n"
@@ -131,7 +132,7 @@ HOURLY = {
         "Year,DOY,HHMM,Tair (K),RH (%),Precip (cm)\n2024,80,1300,293.15,80,0\n2024,80,1400,298.15,60,0.254\n",
     ),
     "spanish": (
-        "Fecha;Hora;Temp. máx (ºC);Temperatura media (ºC);Humedad relativa (%);Precipitación (l/m2);Vel. viento (km/h)\n"
+        "Fecha;Hora;Temp. máx (ºC);Temperatura media (ºC);Humedad relativa (%);Precipitación (l/m2);V. viento (km/h)\n"
         "20/03/2024;13:00;21;20;80;0;0\n20/03/2024;14:00;26;25;60;2,54;36\n".encode("cp1252"),
         {},
         {"wind_speed": 10},
@@ -197,7 +198,8 @@ DAILY = {
     "our own": ("date,tmin,tmax,rain\n2024-03-20,10,20,0\n2024-03-21,15,25,2.54\n",),
     "noaa": (
         '"STATION","NAME","DATE","PRCP","SNOW","TMAX","TMIN"\n'
-        '"US1","SALEM, OR US","2024-03-20","0.00","0","68","50"\n"US1","SALEM, OR US","2024-03-21","0.10","0","77","59"\n',
+        '"US1","SALEM, OR US","2024-03-20","0.00","0","68","50"\n'
+        '"US1","SALEM, OR US","2024-03-21","0.10","0","77","59"\n',
         {"units": {"": "us"}},
     ),
     "noaa in tenths": (
@@ -232,6 +234,12 @@ DAILY = {
         '"2024-03-22 00:00:00",25,"2024-03-21 15:00:00",15,2.54\n',
     ),
     "chinese": ("日期,最高气温(℃),最低气温(℃),降水量(mm)\n2024年3月20日,20,10,微量\n2024年3月21日,25,15,2.54\n",),
+    "spanish, where HR is not an hour": (
+        "Fecha;Tmín (ºC);Tmáx (ºC);HR (%);PP (mm);Day length\n"
+        "20/03/2024;10;20;20;0;12:01\n21/03/2024;15;25;22;2,54;12:03\n",
+        {},
+        {"humidity": 22},
+    ),
     "nasa power": (
         "-BEGIN HEADER-\nNASA/POWER Daily Data\nPRECTOTCORR     Precipitation Corrected (mm/day) \n-END HEADER-\n"
         "YEAR,DOY,T2M_MAX,T2M_MIN,PRECTOTCORR\n2024,80,20,10,0\n2024,81,25,15,2.54\n",

@@ -11,6 +11,7 @@ import pytest
 
 from agent.files import grid, plan
 from agent.files.options import Options
+from agent.files.table import read_table
 from agent.files.weather import file_zone, load_sites, load_weather
 from agent.store import weather
 from agent.store.database import Database
@@ -95,6 +96,7 @@ def test_days_and_months_that_a_spreadsheet_swapped_are_put_back(tmp_path):
         ("Total Rain (mm)", [100, 100, 101, 103, 103], 3),
         ("Total Rain (mm)", [0, 2, 1, 0, 3, 0], 6),
         ("Rain_mm_Tot", [0, 1, 2], 3),
+        ("dayRain (mm)", [0, 1, 2, 2], 2),
         ("Rain (mm)", [0] + [1] * 20 + [2] * 20 + [3] * 20 + [4] * 20, 4),
         ("Rain (mm)", [0.2] * 100, 20),
         ("Rain (mm/h)", [1, 2], 3),
@@ -111,6 +113,12 @@ def test_rain_is_neither_invented_nor_lost(heading, cells, total, tmp_path):
 def test_a_rate_does_not_rain_through_a_gap(tmp_path):
     text = "time,Rain (mm/h)\n" + "".join(f"2024-03-20 {clock},6\n" for clock in ("01:00", "01:10", "01:20", "09:00"))
     assert column(read(saved(tmp_path, text))[1], "rain") == [1, 1, 1, 1]
+
+
+def test_a_rate_follows_a_change_of_interval(tmp_path):
+    clocks = ["01:00", "01:10", "01:20", "01:30", "01:40", "01:45", "01:50", "01:56"]
+    text = "time,Rain (mm/h)\n" + "".join(f"2024-03-20 {clock},6\n" for clock in clocks)
+    assert column(read(saved(tmp_path, text))[1], "rain") == [1, 1, 1, 1, 1, 0.5, 0.5, 0.6]
 
 
 def test_codes_are_missing_before_units_are_converted(tmp_path):
@@ -221,7 +229,8 @@ def test_workbook_cells_keep_their_dates_and_times(tmp_path):
 
 
 def test_each_site_gets_its_own_database_and_zone(tmp_path):
-    text = "time,temperature,Station\n2024-03-20T01:00+08:00,20,a\n2024-03-20T01:00-04:00,25,b\n2024-03-20T02:00+08:00,21,a\n"
+    text = "time,temperature,Station\n"
+    text += "2024-03-20T01:00+08:00,20,a\n2024-03-20T01:00-04:00,25,b\n2024-03-20T02:00+08:00,21,a\n"
     path = saved(tmp_path, gzip.compress(text.encode()))
     sites = load_sites(path)
     assert {
@@ -234,3 +243,42 @@ def test_each_site_gets_its_own_database_and_zone(tmp_path):
     assert file_zone(sites["b"]).utcoffset(None) == timedelta(hours=-4)
     assert load_weather(path, Database(), UTC, station="B").rows == 1
     assert load_weather(path, Database(), UTC, Options(site="a"), station="b").rows == 2
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        ("Temp (°C)", "cp1252"),
+        ("Precipitación;Dirección", "cp1252"),
+        ("Maë Fänô-Raçrôdî", "utf-8"),
+        ("−2.2", "utf-8"),
+        ("李明", "gbk"),
+        ("時間 溫度", "cp950"),
+        ("José", "utf-16-le"),
+    ],
+)
+def test_a_few_letters_are_enough_to_decode_by(text, encoding, tmp_path):
+    assert read_table(saved(tmp_path, f"date,note\n2024-03-20,{text}\n".encode(encoding))).texts("note") == [text]
+
+
+def test_a_daily_counter_gives_each_day_its_rise(tmp_path):
+    _, rows = read(saved(tmp_path, "date,rain_total\n2024-03-22,103\n2024-03-21,101\n2024-03-20,100\n"))
+    assert rows == {"2024-03-21": {"rain": 1}, "2024-03-22": {"rain": 2}}
+
+
+def test_a_short_year_may_come_first(tmp_path):
+    _, rows = read(saved(tmp_path, hourly("rain", [0] * 96, datetime(2024, 3, 20), "%y/%m/%d %H:%M")))
+    assert list(rows)[-1] == "2024-03-23T23:00"
+
+
+def test_a_workbook_error_is_named_by_its_row(tmp_path):
+    book = openpyxl.Workbook()
+    book.active["C3"], book.active["D3"], book.active["C4"], book.active["D4"] = (
+        "date",
+        "count",
+        "2024-03-20",
+        "#DIV/0!",
+    )
+    book.save(tmp_path / "a.xlsx")
+    with pytest.raises(InputError, match="line 4: count is '#DIV/0!'"):
+        read_table(tmp_path / "a.xlsx").numbers("count")
