@@ -1,0 +1,1 @@
+"""The Node-RED flow for an estate."""
