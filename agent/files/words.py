@@ -26,10 +26,13 @@ _MEANINGS = {
     "temperature+min": "tmin tn mint",
     "temperature+max": "tmax maxt",
     "temperature+mean": "tmean tavg tmed tmoy tave",
-    "humidity": "humidity hum humid rh rhum relh relhum hmd umi humedad umidade humidade humidite umidita hygrometrie ur "
+    "humidity": "humidity hum humid rh rhum relh relhum hmd umi humedad umidade humidade "
+    "humidite umidita hygrometrie ur "
     "feuchte feuchtigkeit vochtigkeit vochtigheid kelembaban 湿度 濕度 溼度",
-    "rain": "rain rainfall precipitation precip prec prcp ppt pp rnf precipitations precipitacion precipitacao lluvia chuva "
-    "pluie pluvio pluviometro pluviometrie niederschlag niederschlags regen pioggia precipitazione precipitazioni neerslag hujan "
+    "rain": "rain rainfall precipitation precip prec prcp ppt pp rnf precipitations "
+    "precipitacion precipitacao lluvia chuva "
+    "pluie pluvio pluviometro pluviometrie niederschlag niederschlags regen pioggia "
+    "precipitazione precipitazioni neerslag hujan "
     "降水 降雨 雨量",
     "wind": "wind viento vento vent vv 风 風",
     "wind+speed": "ws wv wns wspd windspd 风速 風速",
@@ -37,13 +40,15 @@ _MEANINGS = {
     "wind+gust": "gust gusts racha rafaga rajada rafale rafales boe boen raffica 阵风 陣風 极大风 極大風",
     "direction": "direction dir bearing direccion direcao richtung direzione richting",
     "wind+direction": "wd wdir 风向 風向",
-    "pressure": "pressure barometric surface_pressure press pres bp presion pressao pression druck pressione druk 气压 氣壓",
+    "pressure": "pressure barometric surface_pressure press pres bp presion pressao pression "
+    "druck pressione druk 气压 氣壓",
     "pressure+barometer": "bar barometer barom baro",
     "sea": "sea sealevel mar mer altimeter qnh reduziert 海平面",
     "pressure+sea": "slp msl mslp",
     "relative": "relative rel relativa relatif relativer 相对 相對",
     "absolute": "absolute abs absoluta absolue absoluter",
-    "solar": "solar radiation rad srad srd swdr slr irradiance ghi shortwave pyranometer radiacion radiacao rayonnement "
+    "solar": "solar radiation rad srad srd swdr slr irradiance ghi shortwave pyranometer "
+    "radiacion radiacao rayonnement "
     "strahlung radiazione straling 辐射 輻射 日射",
     "sunshine": "sunshine sun insolation insolacion insolacao ensoleillement sonnenschein 日照 日照时数 日照時數",
     "leaf": "leaf lwm foliar foliaire hoja folha blatt fogliare 叶面 葉面 叶片",
