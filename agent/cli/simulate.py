@@ -57,7 +57,7 @@ def _load(args: Namespace) -> tuple[Database, tzinfo]:
     """The file's weather, and the station's zone: the config's if there is one, or else the file's."""
     zone = load_config(args.config).station.zone if args.config.is_file() else None
     options = file_options(args)
-    sites = load_sites(args.file, zone, options)
+    sites = load_sites(args.file, zone, options, keep_future=True)
     if len(sites) > 1:
         raise InputError(
             f"{args.file} holds {len(sites)} sites; pass --site with one of: {', '.join(list(sites)[:20])}"

@@ -29,6 +29,7 @@ from agent.weather.times import DAY, iso, local_date
 from firmware_bridge.errors import InputError
 
 T = TypeVar("T")
+FAR_FUTURE = 2**33  # Unix time, past the last year that a date may have
 OFFSET_KEY = "file/utc_offset_s"
 
 
@@ -129,12 +130,14 @@ def _reading(
                 notes.append(again.note)
 
 
-def _store(database: Database, batches: Iterable[Batch], file: WeatherFile, dry_run: bool = False) -> Summary:
+def _store(
+    database: Database, batches: Iterable[Batch], file: WeatherFile, now: float, dry_run: bool = False
+) -> Summary:
     if file.daily:
         return load_days(
-            database, _days(batches, file.report), today=local_date(time.time(), file.zone or UTC), dry_run=dry_run
+            database, _days(batches, file.report), today=local_date(now, file.zone or UTC), dry_run=dry_run
         )
-    return load(database, batches, dry_run=dry_run)
+    return load(database, batches, now=now, dry_run=dry_run)
 
 
 def _days(batches: Iterable[Batch], report: Report) -> Iterator[tuple[date, dict[str, float | None]]]:
@@ -178,7 +181,7 @@ def load_weather(
             raise InputError(f"it holds {len(sites)} sites; pass --site with one of: {_listed(sites)}")
 
     def use(file: WeatherFile) -> Report:
-        summary = _store(database, one_site(file), file, dry_run)
+        summary = _store(database, one_site(file), file, time.time(), dry_run)
         report = structs.replace(file.report, dry_run=dry_run, flagged=summary.flagged, seconds=summary.seconds)
         report.added, report.filled, report.unchanged = summary.added, summary.filled, summary.unchanged
         if summary.first is not None and summary.last is not None:
@@ -193,7 +196,9 @@ def load_weather(
     return _reading(path, grids, zone, options or Options(), use)
 
 
-def load_sites(path: Path, zone: tzinfo | None = None, options: Options | None = None) -> dict[str, Database]:
+def load_sites(
+    path: Path, zone: tzinfo | None = None, options: Options | None = None, *, keep_future: bool = False
+) -> dict[str, Database]:
     """A scratch database for each value of the `site` or `station` column, or one for the site ""."""
 
     def use(file: WeatherFile) -> dict[str, Database]:
@@ -202,7 +207,7 @@ def load_sites(path: Path, zone: tzinfo | None = None, options: Options | None =
             sites[rows.site].append(rows.batch)
         databases = {site: Database() for site in sites}
         for site, database in databases.items():
-            _store(database, sites.pop(site), file)
+            _store(database, sites.pop(site), file, FAR_FUTURE if keep_future else time.time())
             named = (file.zone or UTC).utcoffset(None)
             state.put(database, OFFSET_KEY, file.offsets.get(site, named.total_seconds() if named else 0))
         return databases

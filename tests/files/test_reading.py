@@ -282,3 +282,9 @@ def test_a_workbook_error_is_named_by_its_row(tmp_path):
     book.save(tmp_path / "a.xlsx")
     with pytest.raises(InputError, match="line 4: count is '#DIV/0!'"):
         read_table(tmp_path / "a.xlsx").numbers("count")
+
+
+def test_future_rows_are_kept_only_when_asked_for(tmp_path):
+    path = saved(tmp_path, hourly("temperature", [20, 21], datetime(2150, 1, 1)))
+    assert weather.record_span(load_sites(path)[""]) is None
+    assert weather.record_span(load_sites(path, keep_future=True)[""]) is not None
