@@ -1,6 +1,7 @@
 """Mosquitto's config for a fleet: one to run where it is, and a script that hands it to the system's service."""
 
 import getpass
+import shlex
 from pathlib import Path
 
 SYSTEM_FOLDER = "/etc/mosquitto/leafcast"
@@ -41,7 +42,7 @@ def install_script(host: str, port: int) -> str:
 set -eu
 cd "$(dirname "$0")"
 config=/etc/mosquitto/conf.d/leafcast.conf
-settings='{_settings(SYSTEM_FOLDER, host, port)}'
+settings={shlex.quote(_settings(SYSTEM_FOLDER, host, port))}
 
 # A reload keeps the stations connected, but does not open a new listener.
 action=reload-or-restart

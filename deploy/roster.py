@@ -48,7 +48,7 @@ def set_broker(folder: Path, roster: Roster, url: str) -> None:
         usable = settings.tls and not any(settings.credentials()) and settings.endpoint[0].encode("idna")
     except ValueError:
         usable = False
-    if not usable or set(url) & set("' \n"):
+    if not usable or url.split() != [url]:
         raise InputError("write --broker as stations will reach it, like mqtts://broker.example.org:8883")
     if not (folder / "ca.key").exists():
         certificate, key = certificates.new_authority()

@@ -1,6 +1,5 @@
 """Keeps the ledger and the bundle files. Each change is one commit, together with the report of it."""
 
-import os
 import time
 from pathlib import Path
 from typing import TypeVar
@@ -9,7 +8,7 @@ import msgspec
 from msgspec.structs import replace
 
 from agent.config import Config
-from agent.store import outbox, state
+from agent.store import disk, outbox, state
 from agent.store.database import Database
 from agent.updates import minisign, topics
 from agent.updates.ledger import FOLDER, Keyring, Outcome, Report, Slot, State, path_of
@@ -90,17 +89,13 @@ class Shelf:
         """Make the file whole and durable. Call it inside the write that names it, or `sweep` may take it."""
         path = self.path(sha256)
         path.parent.mkdir(exist_ok=True)
-        with (partial := path.with_suffix(".part")).open("wb") as file:
-            file.write(bundle)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-        for folder in (path.parent, self.folder):
-            descriptor = os.open(folder, os.O_RDONLY)
-            try:
-                os.fsync(descriptor)
-            finally:
-                os.close(descriptor)
+        (draft := path.with_suffix(".part")).write_bytes(bundle)
+        for made in (path.parent, draft):
+            disk.give_to_folder_owner(made)
+        disk.sync(draft)
+        draft.replace(path)
+        disk.sync(path.parent)
+        disk.sync(self.folder)
 
     def sweep(self) -> None:
         """Remove the bundles that no slot names, and what a power cut left half written."""

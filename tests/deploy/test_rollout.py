@@ -202,8 +202,9 @@ def test_shadow_is_compared_a_day_later_and_promoted_without_a_second_download(f
         ask("rollout", leaf("1"), "--to", "a")
         assert states(ask("rollout", path, "--to", "a", "--shadow")) == ["shadow"]
         wait_for(lambda: not station.receiver.busy)
+        later = time.time() + 2 * 86400
         with monkeypatch.context() as clock:
-            clock.setattr("time.time", lambda later=time.time() + 2 * 86400: later)
+            clock.setattr("time.time", lambda: later)
             station.receiver.tick()
             wait_for(lambda: ask("status")["a"]["shadows"] == {MODEL: {"version": "2", "days": 2, "differing_days": 0}})
         assert running(station.path) == "1"
