@@ -8,7 +8,7 @@ from agent.advice import timing
 from agent.advice.advice import Advice
 from agent.advice.decide import decide
 from agent.advice.policy import judge
-from agent.advice.remarks import label
+from agent.advice.remarks import named
 from agent.config import Block, Config
 from agent.features.evaluate import Evaluator
 from agent.features.weather import Place, fields_read, load_weather
@@ -86,7 +86,7 @@ class Adviser:
         evaluator, work = self._load([(block, model)], at, at)
         prediction = judge(bundle, self._situation((block, model), evaluator, work, at), {}).prediction
         effects = sorted(influence(bundle, prediction).items(), key=lambda pair: -abs(pair[1]))
-        return [(label(bundle.manifest, name), effect) for name, effect in effects]
+        return [(named(bundle.manifest, name), effect) for name, effect in effects]
 
     def _jobs(self, models: Collection[str] | None) -> list[Job]:
         """Within a block, a model that forecasts an event goes before those that follow it."""
@@ -106,7 +106,14 @@ class Adviser:
             manifest = self._catalog.bundle(name).manifest
             if name not in self._formulas:
                 self._formulas[name] = Formulas(manifest)
-            self._settings[block.id, name] = read_settings(manifest, block.settings)
+            # A model that was fitted on this station's records knows it as one of its sites.
+            station = self._config.station.id
+            site = (
+                {"site": station}
+                if "site" in manifest.settings and station in manifest.settings["site"].choices
+                else {}
+            )
+            self._settings[block.id, name] = read_settings(manifest, site | block.settings)
         start = min(
             first_day_read(self._formulas[name], self._settings[block.id, name], self._place, first)
             for block, name in jobs

@@ -4,6 +4,7 @@ The command line, the page, MQTT commands and imported sheets all come through h
 """
 
 import hashlib
+import unicodedata
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,6 +12,7 @@ import msgspec
 
 from agent.advice.scouting import read_scouting
 from agent.config import Block, Config
+from agent.language.messages import Refusal, say
 from agent.models.catalog import Catalog
 from agent.models.manifest import Quantity, Scouted
 from agent.models.quantities import plain_name, read_quantity
@@ -56,7 +58,9 @@ class Fieldwork:
         block = self._config.block(block_id)
         at = self._now if at is None else at
         if at > self._now + CLOCK_SLACK_S:
-            raise InputError(f"{iso(at, self._config.station.zone)} is in the future; give the time it was done")
+            raise Refusal(
+                say("{time} is in the future; give the time it was done", time=iso(at, self._config.station.zone))
+            )
         given = _without_blanks(values)
         data = {key: _text(key, given.pop(key), MAX_TEXT) for key in TEXT_KEYS if key in given}
         read = {"scouting": self._scouting, "spray": self._spray, "snooze": _snooze, "void": _void}[kind]
@@ -86,7 +90,7 @@ class Fieldwork:
                 )
             return False
         if entry.replaces and (newer := entries.replacement(self._database, entry.replaces)):
-            raise InputError(f"entry {entry.replaces} has been corrected already; correct {newer.id} instead")
+            raise Refusal(say("that entry has been corrected already; correct {id} instead", id=newer.id))
         return entries.add(self._database, entry)
 
     def _check_replaced(self, replaces: str, kind: Kind, block: Block) -> None:
@@ -118,7 +122,12 @@ class Fieldwork:
         if named is None:
             if len(set(kinds.values())) > 1:
                 choices = ", ".join(f"{name} ({kind})" for name, kind in kinds.items())
-                raise InputError(f"name the model that the spray was for, as one does not cover the other: {choices}")
+                raise Refusal(
+                    say(
+                        "name the model that the spray was for, as one does not cover the other: {choices}",
+                        choices=choices,
+                    )
+                )
             return sorted(kinds)
         words = named if isinstance(named, list) else str(named).replace(",", " ").replace(";", " ").split()
         names = {str(word).casefold() for word in words}
@@ -149,6 +158,6 @@ def _without_blanks(values: Mapping[str, object]) -> dict[str, object]:
 
 def _text(name: str, value: object, limit: int) -> str:
     text = " ".join(str(value).split())
-    if not 0 < len(text) <= limit or not text.isprintable():
-        raise InputError(f"{name} must be from 1 to {limit} printable characters")
+    if not 0 < len(text) <= limit or any(unicodedata.category(letter) in ("Cc", "Cs") for letter in text):
+        raise Refusal(say("{name} must be plain text of up to {limit} characters", name=name, limit=limit))
     return text

@@ -7,8 +7,9 @@ from datetime import date
 from msgspec import Struct
 
 from agent.advice.alerts import EARLY
+from agent.advice.remarks import named
 from agent.features.formula import Formula
-from agent.language.messages import Message, say
+from agent.language.messages import Message, listed, say
 from agent.models.manifest import Manifest
 from agent.models.needs import sensor_groups
 from agent.models.predict import issue_days
@@ -92,4 +93,4 @@ def _scouting_reason(situation: Situation, names: list[str]) -> Message:
     days = [day for name in names if not math.isnan(day := situation.facts[f"{name}.date"][0])]
     if len(days) == len(names):
         return say("the scouting of {day} is too old", day=date.fromordinal(int(min(days))))
-    return say("not scouted yet this season: {fields}", fields=", ".join(names))
+    return say("not scouted yet this season: {fields}", fields=listed([named(situation.model, name) for name in names]))

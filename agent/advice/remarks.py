@@ -7,8 +7,8 @@ from datetime import date
 import numpy as np
 
 from agent.features.formula import Formula
-from agent.language.messages import Message, say
-from agent.models.manifest import Manifest
+from agent.language.messages import Message, label, say
+from agent.models.manifest import Manifest, Model
 from agent.models.needs import sensor_groups
 from agent.models.predict import Prediction
 from agent.models.situation import Situation
@@ -27,9 +27,9 @@ ESTIMATES = {
 }
 
 
-def label(manifest: Manifest, name: str) -> Message:
+def named(manifest: Model, name: str) -> Message:
     declared = manifest.inputs.get(name) or manifest.scouting.get(name) or manifest.settings.get(name)
-    return Message(declared.label if declared and declared.label else name.replace("_", " "))
+    return label(declared.label if declared and declared.label else name.replace("_", " "))
 
 
 def basis(manifest: Manifest) -> Message:
@@ -60,7 +60,7 @@ def doubts(manifest: Manifest, situation: Situation, prediction: Prediction) -> 
             slack, value = RANGE_SLACK * (greatest - least), prediction.inputs[name]
             if not math.isnan(value) and not least - slack <= value <= greatest + slack:
                 yield say(
-                    "{input} is well outside the range that the model was trained on", input=label(manifest, name)
+                    "{input} is well outside the range that the model was trained on", input=named(manifest, name)
                 )
     begin = situation.facts["records_begin"][0]
     if (output := situation.formulas.output) and "records_begin" in output.facts and begin > situation.season.start:

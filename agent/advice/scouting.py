@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from agent.language.messages import Refusal, label, say
 from agent.models.manifest import Quantity, Scouted
 from agent.models.quantities import read_quantity
 from firmware_bridge.errors import InputError
@@ -29,9 +30,16 @@ def read_scouting(fields: Mapping[str, Scouted], given: Mapping[str, object]) ->
     values = {name: read_quantity(name, field, given[name]) for name, field in fields.items() if name in given}
     for name, value in _from_counts(fields, counts).items():
         if values.setdefault(name, value) != value:
-            raise InputError(f"{name} is given as {values[name]}, but the counts make it {value:g}; give one of them")
+            raise Refusal(
+                say(
+                    "the counts make {name} {value}, not {given}; give one or the other",
+                    name=label(fields[name].label or name),
+                    value=value,
+                    given=values[name],
+                )
+            )
     if not values:
-        raise InputError(f"nothing was scouted; give some of: {', '.join(fields)}")
+        raise Refusal(say("nothing was scouted; fill in at least one value"))
     for group in {field.share_of for name, field in fields.items() if name in values} - {""}:
         values |= _whole_group([name for name, field in fields.items() if field.share_of == group], values)
     return values
@@ -55,5 +63,5 @@ def _whole_group(names: list[str], values: Mapping[str, float | str]) -> dict[st
     if abs(total - 100) <= SHARE_SLACK:
         return {name: 0.0 for name in names if name not in values}
     if total > 100 or given == names:
-        raise InputError(f"{', '.join(given)} add up to {total:g}%; they are shares that should make 100")
+        raise Refusal(say("the shares add up to {total}%, but should make 100", total=total))
     return {}

@@ -1,6 +1,7 @@
 """What all three programs share: subcommands loaded on demand, and how they end."""
 
 import argparse
+import io
 import os
 import sqlite3
 import sys
@@ -22,6 +23,8 @@ def dispatch(program: str, package: str, commands: Mapping[str, str], argv: Sequ
 
     Only that module is imported, which keeps start-up quick and the recorder small.
     """
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # JSON and CSV are UTF-8, whatever the locale
     words = list(sys.argv[1:] if argv is None else argv)
     parser = Parser(prog=program, description=import_module(f"{package}.main").__doc__)
     parser.add_argument("--version", action="version", version=f"{program} {__version__}")

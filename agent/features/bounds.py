@@ -82,6 +82,11 @@ def first(a: Bounds, b: Bounds) -> Bounds:
     return np.where(np.isnan(a[0]), b, a)
 
 
+def log10(x: Bounds) -> Bounds:
+    logs = np.log10(np.where(x > 0, x, np.nan))
+    return bounded(logs[0], np.fmax(logs[1], -FAR), np.where(x[2] < BOUNDED, np.fmin(logs[2], FAR), FAR))
+
+
 def reached(x: Bounds, limits: list[float]) -> Bounds:
     """How many of the limits x has reached."""
     return reduce(add, (at_least(x, measured(limit)) for limit in limits))
@@ -130,6 +135,7 @@ ELEMENTWISE: dict[str, Callable[..., Bounds]] = {
     "greatest": either,
     "first": first,
     "exp": lambda x: np.minimum(np.exp(x), FAR),
+    "log10": log10,
     "reached": reached,
     "interpolate": interpolate,
     "response": response,

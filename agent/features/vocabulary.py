@@ -59,6 +59,7 @@ WORDS = {
     "greatest": Word(2),
     "first": Word(2),
     "exp": Word(1),
+    "log10": Word(1),
     "reached": Word(1, lists=1),
     "interpolate": Word(1, lists=2),
     "response": Word(4),
