@@ -26,7 +26,7 @@ def run(args: Namespace) -> None:
     for ending in (signal.SIGTERM, signal.SIGINT):
         signal.signal(ending, lambda *_: service.stop())
     with service:
-        signal.set_wakeup_fd(service.wakeup_descriptor)  # a signal may land in another thread while this one sleeps
+        signal.set_wakeup_fd(service.events.descriptor)  # a signal may land in another thread while this one sleeps
         try:
             service.run()
         finally:

@@ -10,3 +10,6 @@ class Clock(NamedTuple):
 
     wall: Callable[[], float] = time.time
     monotonic: Callable[[], float] = time.monotonic
+    replayed: bool = (
+        False  # it leaps through past weather, so no phone can fault it and the bell alone starts forecasts
+    )

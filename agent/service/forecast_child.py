@@ -51,7 +51,7 @@ def main() -> None:
     try:
         with Database(config.station.data_dir) as database:
             answer = Answer(Adviser(config, database).advise(request.at, request.models))
-    except sqlite3.DatabaseError as error:
+    except (sqlite3.DatabaseError, OSError) as error:
         answer = Answer(database_error=str(error))
     sys.stdout.buffer.write(msgspec.json.encode(answer))
 

@@ -35,6 +35,11 @@ class Keeper:
         self._carried: dict[int, Letter] = {}  # sent on from memory, as the disk refused them
         self._retry_at = 0.0
 
+    def start_over(self, database: Database, recorder: Recorder) -> None:
+        self.database = recorder.database = database
+        self._recorder = recorder
+        self._courier.start_over(database)
+
     def get(self, key: str, kind: type[T]) -> T | None:
         return cast(T, self._values[key]) if key in self._values else state.get(self.database, key, kind)
 

@@ -11,20 +11,19 @@ from typing import Self
 
 from agent.config import Config
 from agent.intake.recorder import Record, Recorder
-from agent.language.messages import Message, say
 from agent.models.catalog import KEY_PREFIX, Catalog
 from agent.publish.courier import Courier
-from agent.service import advising, health, problems, systemd
+from agent.service import health, problems, systemd
 from agent.service.clock import Clock
+from agent.service.desk import Desk
 from agent.service.door import Door
 from agent.service.events import Events
-from agent.service.forecast_child import Answer
-from agent.service.forecasts import Forecasts
 from agent.service.health import Findings, Problem
 from agent.service.instance import sole_instance
 from agent.service.keeper import RETRY_S, Keeper
 from agent.service.monitor import Monitor
 from agent.service.rebuilds import RebuildNotice
+from agent.service.schedule import Schedule
 from agent.service.sources import Sources
 from agent.service.uplink import Uplink
 from agent.store import backup, state
@@ -50,44 +49,39 @@ class Service:
         self._clock = clock
         self._stopping = False
         self._findings = Findings()
-        self._versions: dict[str, str] = {}
-        self._failures: dict[str, str] = {}
         self._backup_trouble: str | None = None
         self._reopened = -math.inf
         self._started = time.time()
         self._watchdog = systemd.Watchdog()
-        self._events = Events()
-        self.wakeup_descriptor = self._events.descriptor
+        self.events = Events()
         self._newest: int | None = None  # the end of the newest record before this turn
 
     def __enter__(self) -> Self:
-        config, clock, events = self._config, self._clock, self._events
+        config, clock, events = self._config, self._clock, self.events
         with ExitStack() as stack:
             stack.callback(events.close)
             stack.enter_context(sole_instance(config.station.data_dir))
-            database = self._open()
+            self._open()
+            database = self._database
             stack.callback(lambda: self._database.close())
             _check_models(config, database)
-            record_s = config.station.record_seconds
-            self._recorder = Recorder(database, config.sources, record_s, clock.wall(), clock.monotonic())
-            cursors = [self._recorder.cursor(index) for index in range(len(config.sources))]
-            self._sources = Sources(config, cursors, clock, events)
+            self._connect_station()
             self._courier = Courier(database)
             self._keeper = Keeper(config, database, self._recorder, self._courier)
             self._rebuild = RebuildNotice(config.station, self._keeper, clock.wall())
-            self._versions = {each.advice.model: each.advice.version for each in self._keeper.present()}
             self._monitor = Monitor(config.station, self._keeper, clock.monotonic())
-            self._forecasts = Forecasts(config, clock, events, self._answered, self._failed)
+            self._schedule = Schedule(clock)
             self._uplink = Uplink(config, self._keeper, self._courier, events) if config.mqtt else None
             self._receiver = Receiver(
                 config,
                 subscribe=partial(events.call_soon, self._uplink.subscribe) if self._uplink else _ignore,
                 unsubscribe=partial(events.call_soon, self._uplink.unsubscribe) if self._uplink else _ignore,
-                changed=partial(events.call_soon, self._forecasts.request),
+                changed=partial(events.call_soon, self._schedule.request),
             )
+            self._desk = Desk(config, self._keeper, events, self._receiver.failed)
             self.door = Door(config, clock, events, self._phone_said)
             stack.callback(self.door.close)
-            events.answer_bell(config.station.data_dir, self._forecasts.request)
+            events.answer_bell(config.station.data_dir, self._schedule.request)
             self._exit_stack = stack.pop_all()
         return self
 
@@ -96,7 +90,7 @@ class Service:
 
     def stop(self) -> None:
         self._stopping = True
-        self._events.wake()
+        self.events.wake()
 
     def run(self) -> None:
         self._sources.start()
@@ -106,7 +100,7 @@ class Service:
             while not self._stopping:
                 try:
                     self._turn()
-                    self._events.wait(self._idle_s(), *(self._uplink.sockets() if self._uplink else ([], [])))
+                    self.events.wait(self._idle_s(), *(self._uplink.sockets() if self._uplink else ([], [])))
                 except sqlite3.DatabaseError as error:
                     if not (is_damage(error) and self._reopen()):
                         raise
@@ -124,12 +118,15 @@ class Service:
         if records := self._keeper.commit():
             self._stored(records)
         if self._keeper.trouble != troubled:
-            self._events.wake()  # to say so
-        if self._forecasts.take_due():
-            self._forecast()
+            self.events.wake()  # to say so
+        if self._schedule.take_due():
+            self._desk.forecast(int(self._clock.wall()), clock_is_wrong=self._findings.clock == "wrong")
         if self._uplink:
             self._uplink.speak(self._findings, wall)
-        self._backup_trouble = backup.keep_up(self._database)
+        if self._database.folder:
+            self._backup_trouble = backup.keep_up(self._database, self._clock.monotonic())
+        else:
+            self._reopen()
         self._receiver.tick()
         self.door.tick()
         if self._sources.stalled():
@@ -138,7 +135,7 @@ class Service:
 
     def _idle_s(self) -> float:
         monotonic = self._clock.monotonic()
-        waits = [LONGEST_WAIT_S, self._watchdog.period_s, self._forecasts.due_in(), self.door.due_in()]
+        waits = [LONGEST_WAIT_S, self._watchdog.period_s, self._schedule.due_in(), self.door.due_in()]
         if (record_s := self._recorder.due_in(self._clock.wall(), monotonic)) is None:
             self._sources.expect()
         else:
@@ -161,7 +158,7 @@ class Service:
         last = records[-1]
         late = self._clock.wall() - last.time > 2 * last.seconds + LONGEST_WAIT_S
         after_gap = self._newest is None or records[0].time - records[0].seconds - self._newest > HOUR
-        self._forecasts.settle(begin=late or after_gap or len(records) > 2)
+        self._schedule.settle(begin=late or after_gap or len(records) > 2)
         if self._uplink:
             self._uplink.broadcast.saw(records)
 
@@ -171,7 +168,7 @@ class Service:
             started=self._started,
             clock=self._recorder.clock.state,
             broker="none" if self._uplink is None else "connected" if self._uplink.connected else "down",
-            models=dict(self._versions),
+            models=dict(self._desk.versions),
             sensor_faults={fault.field: fault.kind for fault in faults},
             problems=[*self._problems(), *problems.of_sensors(faults)],
         )
@@ -179,9 +176,9 @@ class Service:
         if now != before:
             self._keeper.put(health.KEY, now)
         if (now.clock == "wrong") != (before.clock == "wrong"):
-            self._forecasts.request()
+            self._schedule.request()
         elif now.sensor_faults != before.sensor_faults:
-            self._forecasts.settle(begin=True)
+            self._schedule.settle(begin=True)
 
     def _problems(self) -> Iterator[Problem]:
         monotonic = self._clock.monotonic()
@@ -192,57 +189,53 @@ class Service:
         if self._recorder.clock.state == "wrong":
             yield problems.WRONG_CLOCK
         yield from problems.of_sources(self._config, self._sources.outages, monotonic)
-        yield from problems.of_models(self._failures)
+        yield from problems.of_models(self._desk.failures)
         if self._uplink:
             yield from self._uplink.problems()
         if self.door.problem:
             yield self.door.problem
 
-    def _forecast(self) -> None:
-        if self._recorder.clock.state == "wrong":
-            self._unknown(int(self._clock.wall()), self._config.models, "clock", problems.WRONG_CLOCK.message)
-            self._events.wake()
-        else:
-            self._forecasts.run(self._config.models)
-
-    def _answered(self, at: int, models: list[str], answer: Answer) -> None:
-        if answer.database_error is None:
-            self._failures = {model: reason for model, reason in self._failures.items() if model not in models}
-            self._versions |= {advice.model: advice.version for advice in answer.advice}
-            if self._recorder.clock.state != "wrong":
-                advising.issue(self._config, self._keeper, answer.advice)
-        elif not self._reopen():
-            self._unknown(
-                at, models, "database", say("The records cannot be read ({error}).", error=answer.database_error)
-            )
-
-    def _failed(self, at: int, model: str, reason: str) -> None:
-        self._failures[model] = reason
-        self._unknown(at, [model], "model-failed", problems.failed_model(model, reason))
-        self._receiver.failed(model, reason)
-
-    def _unknown(self, at: int, models: list[str], cause: str, why: Message) -> None:
-        advising.issue(self._config, self._keeper, advising.unknown(self._config, self._keeper, at, models, cause, why))
-
     def _phone_said(self, their_time: float) -> None:
-        self._recorder.clock.compare(their_time, self._clock.wall(), "phone")
+        if not self._clock.replayed:
+            self._recorder.clock.compare(their_time, self._clock.wall(), "phone")
 
-    def _open(self) -> Database:
-        self._database = open_recovered(self._config.station.data_dir)[0]
+    def _open(self) -> bool:
+        """True if the database had to be rebuilt."""
+        try:
+            self._database, rebuilt = open_recovered(self._config.station.data_dir)
+        except PermissionError:  # the installer's mistake, which a refusal to start shows best
+            raise
+        except (sqlite3.OperationalError, OSError):
+            # An empty stand-in that refuses every write, like the disk: records wait, and the alert goes out.
+            self._database, rebuilt = Database(), None
+            self._database.execute("PRAGMA query_only = ON")
         self._database.execute(f"PRAGMA cache_size = -{CACHE_KIB}")
-        return self._database
+        return rebuilt is not None
+
+    def _connect_station(self) -> None:
+        config, clock = self._config, self._clock
+        record_s = config.station.record_seconds
+        self._recorder = Recorder(self._database, config.sources, record_s, clock.wall(), clock.monotonic())
+        if clock.replayed:
+            self._recorder.clock.witness = "station"  # its stamps are the time, however long ago
+        cursors = [self._recorder.cursor(index) for index in range(len(config.sources))]
+        self._sources = Sources(config, cursors, clock, self.events)
 
     def _reopen(self) -> bool:
         """Check the database, and rebuild it if it is damaged. False if that has only just been tried."""
         if time.monotonic() - self._reopened < REBUILD_GAP_S:
             return False
         self._database.close()
-        self._recorder.database = self._keeper.database = self._open()
+        if self._open():  # counters and loggers go back to the backup's moment, so that they fill the gap
+            self._sources.stop()
+            self._connect_station()
+            self._sources.start()
+        self._keeper.start_over(self._database, self._recorder)
         self._rebuild = RebuildNotice(self._config.station, self._keeper, self._clock.wall())
-        self._courier.start_over(self._database)
-        self._forecasts.request()
+        if self._database.folder:
+            self._schedule.request()
         self._reopened = time.monotonic()
-        self._events.wake()
+        self.events.wake()
         return True
 
     def _finish(self) -> None:
@@ -261,7 +254,9 @@ def _check_models(config: Config, database: Database) -> None:
     try:
         Catalog(database).check(config)
     except InputError:
-        if not any((state.get(database, KEY_PREFIX + model, dict) or {}).get("active") for model in config.models):
+        if database.folder and not any(
+            (state.get(database, KEY_PREFIX + model, dict) or {}).get("active") for model in config.models
+        ):
             raise
 
 
