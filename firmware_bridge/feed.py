@@ -24,7 +24,7 @@ def dial(source: Source) -> paho.Client:
     parts = urlsplit(source.port)
     client = paho.Client(CallbackAPIVersion.VERSION2, reconnect_on_failure=False)
     client.connect_timeout = CONNECT_S
-    password = parts.password and unquote(parts.password)
+    password = None
     if source.password_file:
         password = source.password_file.read_text(encoding="utf-8-sig", errors="replace").strip("\r\n")
     client.username_pw_set(source.username or (parts.username and unquote(parts.username)), password)

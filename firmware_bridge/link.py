@@ -10,8 +10,8 @@ from msgspec.structs import replace
 
 from firmware_bridge.errors import InputError
 from firmware_bridge.port import PORT_ERRORS, Line, Port, Stopped, Waiter, explain, stable_name
-from firmware_bridge.protocols import baud, driver, silent_s
-from firmware_bridge.protocols.steps import Pause, Problem, Receive, Rejected, Send, Session, Talk
+from firmware_bridge.protocols import baud, driver, poll_s, silent_s
+from firmware_bridge.protocols.steps import Patience, Pause, Problem, Receive, Rejected, Send, Session, Talk
 from firmware_bridge.reading import Reading
 from firmware_bridge.source import Source
 
@@ -29,6 +29,8 @@ def check_source(source: Source) -> None:
         raise InputError(f'the {source.protocol} source has no port; add one, such as port = "{example}"')
     if source.devices and source.protocol not in ("modbus", "sdi12"):
         raise InputError(f"{source.protocol} has one device on a port; give each its own [[source]]")
+    if silent_s(source) <= poll_s(source):
+        raise InputError(f"silent_seconds is not over the {poll_s(source):g} s between polls; raise it")
     driver(source).check(source)
 
 
@@ -55,14 +57,16 @@ class Link:
         self._source = source
         self._on_reading = on_reading
         self._on_status = on_status
-        self._session = Session(zone, time.time, cursor, trial, min(record_seconds / LAGS_A_RECORD, MAX_LAG_S))
+        self._silent_s = silent_s(source)
+        lag_s = min(record_seconds / LAGS_A_RECORD, self._silent_s / 2, MAX_LAG_S)
+        self._session = Session(zone, time.time, cursor, trial, lag_s)
         self._waiter = Waiter()
         self._spare_name = source.port
         self._status: str | None = None
         self._standing: str | None = None
         self._retry_s = FIRST_RETRY_S
         self._rejected: Rejected | None = None
-        self._newest = 0.0
+        self._give_up_at = self._newest = 0.0
         self._steps = 0
         self._busy_since: tuple[float, float] | None = None
         self._start_listening()
@@ -127,7 +131,6 @@ class Link:
         return f"{self._source.label}: {error if self._source.protocol == 'weewx' else explain(error)}"
 
     def _follow(self, talk: Talk[None], port: Line) -> str:
-        limit_s = silent_s(self._source)
         step = next(talk)
         while True:
             reply = b""
@@ -135,15 +138,17 @@ class Link:
                 self._deliver(step)
             elif isinstance(step, Pause):
                 self._waiter.wait(step.seconds)
+            elif isinstance(step, Patience):
+                self._give_up_at = max(self._give_up_at, time.monotonic() + step.seconds)
             elif isinstance(step, Rejected):
                 self._rejected = step
             elif isinstance(step, Problem):
                 self._standing = step.text and f"{self._source.label}: {step.text}"
             else:
-                if isinstance(step, Receive) and time.monotonic() - self._read_at > limit_s:
+                if isinstance(step, Receive) and time.monotonic() >= self._give_up_at:
                     return self.diagnosis()
                 try:
-                    reply = self._exchange(step, port, limit_s)
+                    reply = self._exchange(step, port)
                 except PORT_ERRORS as error:
                     return self._explain(error)
             self._steps += 1
@@ -151,11 +156,12 @@ class Link:
                 self._rest()
             step = talk.send(reply)
 
-    def _exchange(self, step: Send | Receive, port: Line, limit_s: float) -> bytes:
+    def _exchange(self, step: Send | Receive, port: Line) -> bytes:
         if isinstance(step, Send):
             port.send(step)
             return b""
-        reply = port.receive(step if step.wait_s <= limit_s else replace(step, wait_s=limit_s))
+        left_s = self._give_up_at - time.monotonic()
+        reply = port.receive(step if step.wait_s <= left_s else replace(step, wait_s=left_s))
         self._heard_bytes += len(reply)
         return reply
 
@@ -172,7 +178,7 @@ class Link:
             self._busy_since = None
 
     def _start_listening(self) -> None:
-        self._read_at = time.monotonic()
+        self._give_up_at = time.monotonic() + self._silent_s
         self._heard_bytes = 0
         self._rejected = None
 

@@ -5,7 +5,7 @@ import sys
 import time
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
-from datetime import tzinfo
+from datetime import datetime, tzinfo
 from math import inf
 from pathlib import Path
 
@@ -26,6 +26,7 @@ from firmware_bridge.simulator.weewx import VirtualFeed
 LIVE_ROW_S = 2.5  # one Davis packet
 AHEAD_BYTES = 8192
 STAMPED = ("jsonl", "weewx")  # their messages can say when they were measured
+UNASKED = ("jsonl", "nmea")
 USUAL_DEVICES = {"modbus": "sensecap_one", "sdi12": "atmos41"}
 
 
@@ -54,7 +55,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def _load(args: Namespace) -> tuple[Database, tzinfo]:
-    """The file's weather, and the station's zone: the config's if there is one, or else the file's."""
+    """The file's weather, and the zone of the station's clock."""
     zone = load_config(args.config).station.zone if args.config.is_file() else None
     options = file_options(args)
     sites = load_sites(args.file, zone, options, keep_future=True)
@@ -65,7 +66,9 @@ def _load(args: Namespace) -> tuple[Database, tzinfo]:
     database = next(iter(sites.values()), None)
     if database is None or record_span(database) is None:
         raise InputError(f"{args.file} has no past rows with a time of day; give an hourly or finer file")
-    return database, zone or options.timezone or file_zone(database)
+    # A console shows the present time, and its reader most likely takes that for the machine's.
+    usual = datetime.now().astimezone().tzinfo if args.protocol == "davis" else None
+    return database, zone or options.timezone or usual or file_zone(database)
 
 
 def _rows(database: Database, shifted: bool) -> Iterator[Reading]:
@@ -95,6 +98,8 @@ def run(args: Namespace) -> None:
     database, zone = _load(args)
     stamped = args.protocol in STAMPED and args.times != "none" and not args.repeat
     interval_s = args.interval if args.interval is not None else 0 if stamped else LIVE_ROW_S
+    # Given a pace, a polled station keeps it whether or not anyone asks, as a real one would.
+    waits = args.protocol in UNASKED or (args.interval is None and args.speed is None)
     with _station(args, zone) as station:
         print(f"Simulated {args.protocol} station at {station.source.label}; Ctrl-C stops it", file=sys.stderr)
         if args.protocol not in STAMPED:  # a reader needs a counter's start before it can tell any rain
@@ -105,7 +110,8 @@ def run(args: Namespace) -> None:
             for row in _rows(database, args.times == "shifted"):
                 station.send(row.values, *((row.time, row.seconds) if stamped else ()))
                 row_s = (row.seconds or 0) / args.speed if args.speed else interval_s
-                station.wait_until_read(but_bytes=0 if row_s else AHEAD_BYTES)
+                if waits:
+                    station.wait_until_read(but_bytes=0 if row_s else AHEAD_BYTES)
                 now = time.monotonic()
                 due = (due if now < due + row_s else now) + row_s  # after a wait for the reader, no rush to catch up
                 if due > now:

@@ -30,6 +30,7 @@ PROTOCOLS = {
     "weewx": Habits((), 0, 3900),  # its longest usual record is an hour
 }
 MISSED_POLLS = 3
+DEAD_DEVICE_S = 6  # spent on each device of a bus that does not answer
 
 
 def driver(source: Source) -> ModuleType:
@@ -46,4 +47,5 @@ def poll_s(source: Source) -> float:
 
 
 def silent_s(source: Source) -> float:
-    return source.silent_seconds or max(PROTOCOLS[source.protocol].silent_s, MISSED_POLLS * poll_s(source))
+    usual_s = max(PROTOCOLS[source.protocol].silent_s, MISSED_POLLS * poll_s(source))
+    return source.silent_seconds or usual_s + DEAD_DEVICE_S * len(source.devices)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from firmware_bridge.protocols import davis_frames as frames
 from firmware_bridge.protocols.checksums import davis_sealed, davis_sound
 from firmware_bridge.protocols.davis_frames import ACK, HEADER_BYTES, LOOP_BYTES, PAGE_BYTES
-from firmware_bridge.protocols.steps import Context, Decoded, Pause, Receive, Rejected, Send, Session, Talk
+from firmware_bridge.protocols.steps import Context, Decoded, Patience, Pause, Receive, Rejected, Send, Session, Talk
 from firmware_bridge.reading import Reading
 from firmware_bridge.source import Source
 
@@ -15,6 +15,7 @@ TRIES = 3
 SETTLE_S, WAKE_S, REPLY_S = 0.5, 1.2, 4
 PACKET_S = 2.5
 BATCH_PACKETS = 200  # some loggers stop answering in longer runs
+SKIPPING_S = 30  # a whole logger of records already held takes over a minute to pass, with no reading
 LOGGING_S = 10  # the time allowed for the console to log an interval that has ended
 
 
@@ -129,6 +130,7 @@ def _download(console: Console, session: Session) -> Talk[None]:
             previous = moment.timestamp()
             if previous > held_s:  # asked for a stamp that it lacks, the logger sends all it has
                 yield Reading(found[1], previous + slow_s, console.interval_s, str(Cursor(moment, slow_s)))
+        yield Patience(SKIPPING_S)
         if archive.ended:
             break
     yield Send(frames.ESCAPE)

@@ -14,7 +14,9 @@ from firmware_bridge.reading import FIELD_NAMES, Reading
 from firmware_bridge.source import Source
 
 # What Arduino, C and MicroPython print for a failed sensor.
-NOT_A_NUMBER = re.compile(r":\s*(?:[-+]?(?:nan|inf|ovf)|none|)\s*(?=[,}])", re.IGNORECASE)
+NOT_A_NUMBER = re.compile(r":\s*+(?:[-+]?(?:nan|inf|ovf)|none|)\s*+(?=[,}])", re.IGNORECASE)
+DECODER = json.JSONDecoder(parse_int=float)
+FIRST_OBJECT = re.compile(r"\{.*", re.DOTALL)
 LAST_OBJECT = re.compile(r'(?<!:)(?<!: )\{"[^{]*\Z')
 # A smaller number is an uptime or a clock that was never set.
 FIRST_UNIX_S, LAST_UNIX_S = 1e8, 7e9
@@ -24,11 +26,10 @@ MAX_RECORD_S = 86400
 def read_object(line: bytes) -> dict[str, object]:
     """The JSON object on a line, which may follow noise or a message that was cut off."""
     text = NOT_A_NUMBER.sub(":null", line.decode("latin-1"))
-    last = LAST_OBJECT.search(text)
-    for candidate in (text[max(text.find("{"), 0) :], last[0] if last else ""):
+    for start in filter(None, (FIRST_OBJECT.search(text), LAST_OBJECT.search(text))):
         with suppress(ValueError, RecursionError):
-            if isinstance(found := json.loads(candidate, parse_int=float), dict):
-                return found
+            found: dict[str, object] = DECODER.decode(start[0])
+            return found
     raise Rejected("malformed", f"{quote(line)} is not a JSON object")
 
 

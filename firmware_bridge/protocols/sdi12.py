@@ -9,7 +9,7 @@ from firmware_bridge.protocols import bus
 from firmware_bridge.protocols.checksums import text_sound
 from firmware_bridge.protocols.lines import Lines, address_of, quote
 from firmware_bridge.protocols.sdi12_sensors import Sensor, fields, name_values, sensor_of
-from firmware_bridge.protocols.steps import Context, Decoded, Pause, Receive, Rejected, Send, Session, Talk
+from firmware_bridge.protocols.steps import Context, Decoded, Patience, Pause, Receive, Rejected, Send, Session, Talk
 from firmware_bridge.protocols.units import number
 from firmware_bridge.reading import Values
 from firmware_bridge.source import Device, Source
@@ -20,7 +20,7 @@ COMMAND = re.compile(r"([0-9A-Za-z](?=[MCR].*!))?([MCR])(C?)(\d?)!?")
 ECHO = re.compile(rb"\A[0-9A-Za-z?][A-Z0-9]{0,3}!\s*")
 PROMISE = re.compile(rb"[0-9A-Za-z](\d{3})(\d{1,2})")
 IDENTITY = re.compile(rb"[0-9A-Za-z](1\d)([ -~]{8})([ -~]{6})([ -~]{3})([ -~]{0,13})")
-DATA = re.compile(rb"[0-9A-Za-z]((?:[-+](?:\d+\.?\d*|\.\d+))*)([@-\x7f]{3})?")
+DATA = re.compile(rb"[0-9A-Za-z]((?:[-+](?:\d++\.?\d*+|\.\d++))*+)([@-\x7f]{3})?")
 VALUE = re.compile(rb"[-+][^-+]+")
 
 Numbers = list[float | None]
@@ -118,6 +118,7 @@ class Sensors:
         if letter == "R":
             return named(sensor, (yield from self.ask(address, command, data)))
         wait_s, count = yield from self.ask(address, command, read_promise)
+        yield Patience(wait_s + REPLY_S)
         if wait_s and letter == "M":
             yield from self._line(wait_s)  # the sensor calls when it is ready
         elif wait_s:

@@ -38,6 +38,12 @@ class Pause(Struct, frozen=True):
     seconds: float
 
 
+class Patience(Struct, frozen=True):
+    """The station is answering, though no reading will come of it for this long."""
+
+    seconds: float
+
+
 class Problem(Struct, frozen=True):
     """Something that stays wrong although readings come, such as one dead probe on a bus. `None` clears it."""
 
@@ -67,7 +73,7 @@ class Context(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
 
 Result = TypeVar("Result")
-Step = Send | Receive | Pause | Reading | Rejected | Problem
+Step = Send | Receive | Pause | Patience | Reading | Rejected | Problem
 Talk = Generator[Step, bytes, Result]
 
 # A reading, a frame's other facts, a refusal, or a note for the user.

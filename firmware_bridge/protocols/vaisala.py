@@ -101,18 +101,21 @@ def talk(source: Source, session: Session) -> Talk[None]:
     address = address_of(source).encode()
     transmitter, lines = Transmitter(address), Lines()
 
-    def ask(command: bytes) -> Talk[bytes]:
+    def ask(command: bytes) -> Talk[bool]:
         yield Send(command + b"\r\n", flush=False)  # what came unasked may hold rain
         data = yield Receive(REPLY_S, until=b"\n")
-        yield from tell(parse_each(lines.feed(data), transmitter.parse))
-        return data
+        results = list(parse_each(lines.feed(data), transmitter.parse))
+        yield from tell(results)
+        return any(isinstance(result, Reading) for result in results)
 
     for turn in count():
         if turn % ROUNDS_A_SETTINGS_CHECK == 0:
             yield from ask(address + b"RU")
+            with_crc = True
+        answered = False
         for message in MESSAGES:
-            if not (yield from ask(text_sealed(address + b"r" + message))):
-                break
+            answered |= yield from ask(text_sealed(address + b"r" + message) if with_crc else address + b"R" + message)
+        with_crc ^= not answered  # a CRC is better, but look-alike instruments may not know that form
         # Until the next round, listen: in automatic mode the same lines come unasked.
         deadline = session.now() + poll_s(source)
         while 0 < (left_s := deadline - session.now()) <= poll_s(source):

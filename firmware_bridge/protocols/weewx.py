@@ -107,6 +107,8 @@ def check(source: Source) -> None:
         sound = False
     if not sound:
         raise InputError("the port of a weewx source is its broker; write it like mqtt://host:1883, and set `topic`")
+    if parts.password:
+        raise InputError("the broker's URL holds a password; put it in a private file, and set password_file")
     if not re.fullmatch(r"(([^#+/\0]*|\+)/)*([^#+/\0]*|[#+])", source.topic):
         raise InputError(f"{source.topic!r} is not an MQTT topic; WeeWX's own is weather/loop")
 

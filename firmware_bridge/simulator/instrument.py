@@ -20,12 +20,12 @@ class Instrument:
         self.values: Values = {}
         self.rain_total_mm = 0.0
         self.due = inf  # the Unix time at which `tick` has work
-        self.served = False  # whether a reader has had any weather yet
+        self.served = False  # whether a reader has had the present weather
         self._heard = b""
 
     def measure(self, reading: Reading) -> bytes:
         """The weather changes."""
-        self.values = reading.values
+        self.values, self.served = reading.values, False
         total = reading.values.get("rain_total")
         self.rain_total_mm = self.rain_total_mm + max(reading.values.get("rain") or 0, 0) if total is None else total
         return b""

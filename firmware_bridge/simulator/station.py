@@ -72,7 +72,7 @@ class VirtualStation:
                 os.eventfd_write(self._bell, 1)
 
     def wait_until_read(self, seconds: float | None = None, but_bytes: int = 0) -> bool:
-        """Wait until a reader has taken all that was sent or, from a polled station, any weather."""
+        """Wait until a reader has taken all that was sent or, from a polled station, the present weather."""
         if self.instrument.polled:
             return self._wait(lambda: self.instrument.served, seconds)
         return self._wait(lambda: len(self._unread) <= but_bytes, seconds)

@@ -1,5 +1,6 @@
 """Catching up from a Davis logger."""
 
+import time
 from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
@@ -82,6 +83,15 @@ def test_damaged_pages_lose_and_repeat_nothing(console, damaged):
     assert [record.time for record in caught_up(console)] == times
 
 
+def test_long_run_of_records_already_held_is_not_taken_for_silence(console):
+    times = [utc("2025-06-14 05:00") + 300 * index for index in range(500)]
+    log(console, times)
+    damage_pages(console, lambda _: time.sleep(0.02))  # none is damaged, but each takes time, as on a real line
+    cursor = datetime.fromtimestamp(times[-2] + 60, LONDON).isoformat()
+    with Listener(replace(console.source, silent_seconds=1), LONDON, cursor=cursor) as heard:
+        assert [record.time for record in heard.records()] == times[-1:]
+
+
 def test_broken_logger_does_not_keep_live_weather_away(console):
     log(console, [utc("2025-06-14 05:00")])
     damage_pages(console, lambda _: True)
@@ -103,6 +113,6 @@ def test_live_cursor_spares_downloading_what_was_heard_live(console):
         cursor = wait_for(lambda: heard.readings)[0].cursor
     logged = datetime.fromisoformat(cursor.split()[0]).timestamp()
     assert logged % 300 == 0
-    assert 0 < datetime.now().timestamp() - logged < 360
+    assert 0 < time.time() - logged < 360
     log(console, [logged - 300, logged, logged + 300])
     assert [record.time for record in caught_up(console, cursor)] == [logged + 300]

@@ -183,6 +183,24 @@ def test_sdi12_asks_again_for_a_damaged_line_and_so_keeps_its_rain(link):
     assert commands == [b"0MC!", b"0D0!", b"0D0!", b"0D1!", b"0D2!"]
 
 
+def test_slow_sdi12_measurement_is_not_taken_for_silence(link):
+    with VirtualStation("sdi12", link, device="teros11", measurement="C", poll_seconds=0.1) as station:
+        station.send(WEATHER)
+        answer = station.instrument.hear
+        station.instrument.hear = lambda data, now: answer(data, now).replace(b"000002", b"000202")
+        with Listener(replace(station.source, silent_seconds=1)) as heard:
+            assert heard.latest("soil_temperature")["soil_temperature"] == 16.1
+
+
+def test_vaisala_that_knows_no_crc_is_asked_plainly(link):
+    with VirtualStation("vaisala", link, poll_seconds=0.05) as station:
+        station.send(WEATHER)
+        answer = station.instrument.hear
+        station.instrument.hear = lambda data, now: answer(data.replace(b"0r", b"0?"), now)
+        with Listener(station.source) as heard:
+            assert heard.latest("temperature")["temperature"] == 21.5
+
+
 def test_port_may_be_a_pyserial_url():
     with Listener(Source(protocol="vaisala", port="loop://", poll_seconds=0.05, silent_seconds=0.5)) as heard:
         heard.status("bytes arrive but no reading")  # it hears only itself
@@ -208,7 +226,9 @@ def test_virtual_station_never_replaces_a_file(link):
         ({"protocol": "sdi12"}, "needs a device"),
         ({"protocol": "sdi12", "device": "teros12", "measurement": "X"}, "not an SDI-12 measurement"),
         ({"protocol": "davis", "devices": [{}]}, "one device on a port"),
+        ({"protocol": "vaisala", "silent_seconds": 5}, "between polls"),
         ({"protocol": "weewx"}, "mqtt://host"),
+        ({"protocol": "weewx", "port": "mqtt://leaf:word@localhost"}, "password_file"),
         ({"protocol": "weewx", "port": "mqtt://localhost", "topic": "a/b#"}, "not an MQTT topic"),
     ],
 )

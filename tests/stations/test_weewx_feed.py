@@ -69,11 +69,12 @@ def test_repeats_junk_and_rain_already_recorded_are_left_out(broker):
 
 def test_wrong_password_is_named_but_not_shown(tmp_path):
     with Broker(tmp_path, users={"leaf": "right"}) as broker:
-        with Listener(Source(protocol="weewx", port=broker.url.replace("//", "//leaf:s3cret@"))) as heard:
+        (tmp_path / "password").write_text("s3cret\n")
+        source = Source(protocol="weewx", port=broker.url, username="leaf", password_file=tmp_path / "password")
+        with Listener(source) as heard:
             assert "s3cret" not in heard.status("username and password")
         with Subscriber(broker, username="leaf", password="right") as weewx:
             weewx.publish(TOPIC, message(time.time(), 0.2), retain=True)
         (tmp_path / "password").write_text("right\n")
-        source = Source(protocol="weewx", port=broker.url, username="leaf", password_file=tmp_path / "password")
         with Listener(source) as heard:
             assert heard.latest("rain")["rain"] == 0.2
