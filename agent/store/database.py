@@ -31,6 +31,10 @@ class Database:
                 self.path.touch(0o640)
                 disk.give_to_folder_owner(self.path)
             self._inode = self.path.stat().st_ino
+        self._connect()
+
+    def _connect(self) -> None:
+        if self.folder:
             self.connection = disk.connect(self.path, CACHE_KIB)
         else:
             self.connection = sqlite3.connect(":memory:", isolation_level=None)
@@ -84,6 +88,14 @@ class Database:
         if self.folder and not (self.path.exists() and self.path.stat().st_ino == self._inode):
             raise Damaged("the file was removed or replaced while in use")
 
+    def _check_writable(self) -> None:
+        self.check_in_place()  # the folder may be gone too, and could not be locked
+        if isinstance(self.connection, disk.ReadOnly):
+            self.connection.close()
+            self._connect()
+        if isinstance(self.connection, disk.ReadOnly):
+            raise self.connection.trouble
+
     @contextmanager
     def _transaction(self) -> Iterator[None]:
         self.check_in_place()
@@ -100,8 +112,7 @@ class Database:
         if self.connection.in_transaction:
             yield
             return
-        if self.folder:
-            self.check_in_place()  # the folder may be gone too, and could not be locked
+        self._check_writable()
         with self._lock():
             self._vital.clear()
             changes = self.connection.total_changes
@@ -116,6 +127,7 @@ class Database:
     def back_up(self) -> None:
         """Bring the backup up to date. A failure is left in `backup_error`."""
         try:
+            self._check_writable()
             with self._lock():
                 with self._transaction():
                     mirror.begin_round(self.connection)

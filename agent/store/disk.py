@@ -1,5 +1,6 @@
 """Database files as files: locking, copying and moving them so that a power cut leaves one whole."""
 
+import errno
 import os
 import sqlite3
 import time
@@ -7,12 +8,22 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from itertools import count
 from pathlib import Path
+from typing import TypeVar
 
 from agent.store.schema import FORMAT
 from firmware_bridge.errors import InputError
 
 LOCK_WAIT_S = 30  # an import of ten years holds the lock for a few seconds
 COMPANIONS = ("-wal", "-shm", "-journal")
+DISK_TROUBLE = (sqlite3.SQLITE_IOERR, sqlite3.SQLITE_FULL, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY)
+
+C = TypeVar("C", bound=sqlite3.Connection)
+
+
+class ReadOnly(sqlite3.Connection):
+    """Enough to advise and to save the station from a full or worn-out card. It must be reopened to see changes."""
+
+    trouble: Exception
 
 
 class Damaged(sqlite3.DatabaseError):
@@ -29,8 +40,32 @@ def format_of(connection: sqlite3.Connection) -> int:
 
 
 def connect(path: Path, cache_kib: int = 100) -> sqlite3.Connection:
-    """To a file that exists, in a format that this version knows. One pass over a file needs next to no cache."""
-    connection = sqlite3.connect(uri(path), uri=True, isolation_level=None)
+    """To a file that exists, in a format that this version knows. One pass over a file needs next to no cache.
+
+    Even reading makes SQLite write an index of its log. Where the disk refuses that, the connection is `ReadOnly`.
+    """
+    try:
+        if path.exists() and not os.access(path, os.W_OK, effective_ids=True):
+            raise PermissionError(errno.EROFS, "it is read-only", str(path))
+        return _open(uri(path), path, cache_kib, sqlite3.Connection)
+    except (sqlite3.OperationalError, PermissionError) as trouble:
+        if isinstance(trouble, sqlite3.Error) and trouble.sqlite_errorcode & 0xFF not in DISK_TROUBLE:
+            raise
+        if _has_content(f"{path}-journal"):  # half written, and only a write can undo that
+            raise
+        # The index is then kept in memory. With nothing in the log, none is needed.
+        option = "readonly_shm" if _has_content(f"{path}-wal") else "immutable"
+        connection = _open(f"{uri(path, 'ro')}&{option}=1", path, cache_kib, ReadOnly)
+        connection.trouble = trouble
+        return connection
+
+
+def _has_content(name: str) -> bool:
+    return os.path.exists(name) and os.path.getsize(name) > 0
+
+
+def _open(address: str, path: Path, cache_kib: int, kind: type[C]) -> C:
+    connection = sqlite3.connect(address, uri=True, isolation_level=None, factory=kind)
     try:
         if format_of(connection) > FORMAT:
             raise InputError(f"the database {path} is from a newer Leafcast; upgrade to open it")

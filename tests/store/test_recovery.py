@@ -15,6 +15,7 @@ from agent.store.entries import Entry
 from agent.store.recovery import open_recovered
 from agent.store.rows import Row
 from firmware_bridge.errors import InputError
+from tests.support.basics import ROOT
 
 START = 1_750_000_200  # 2025-06-15 15:10 UTC
 SPRAY = Entry("s1", "spray", "north", START, START, None, {"dose": 15})
@@ -46,7 +47,7 @@ def killed_after(folder, code):
         "import os, sys; from pathlib import Path; from tests.store.test_recovery import *\n"
         f"database = Database(Path(sys.argv[1]))\n{code}\nos._exit(0)"
     )
-    subprocess.run([sys.executable, "-c", script, folder], check=True, cwd=__file__.rsplit("/", 3)[0])
+    subprocess.run([sys.executable, "-c", script, folder], check=True, cwd=ROOT)
 
 
 @pytest.fixture
@@ -212,14 +213,26 @@ def test_database_put_in_place_by_hand_is_not_mixed_with_the_old_backup(folder, 
     assert contents(folder / "backup.db.earlier-1") == before
 
 
-def test_full_disk_is_not_taken_for_damage(folder):
-    names = sorted(os.listdir(folder))
-    killed_after(
-        folder,
-        "database.close(); import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))\n"
-        "with pytest.raises(sqlite3.OperationalError): open_recovered(database.folder)",
-    )
-    assert [name for name in sorted(os.listdir(folder)) if not name.endswith(("-wal", "-shm"))] == names
+@pytest.mark.parametrize("in_the_log", [False, True])
+def test_full_disk_is_not_taken_for_damage_and_can_be_read_until_there_is_room(folder, in_the_log):
+    killed_after(folder, "record(database, 2016)" + ("" if in_the_log else "; database.close()"))
+    subprocess.run([sys.executable, "-c", ON_A_FULL_DISK, folder], check=True, cwd=ROOT)
+    assert len(contents(folder / "leafcast.db")["weather"]) == 2018
+    assert not list(folder.glob("*.damaged*"))
+
+
+ON_A_FULL_DISK = """
+from pathlib import Path
+from resource import RLIM_INFINITY, RLIMIT_FSIZE, setrlimit
+from tests.store.test_recovery import *
+setrlimit(RLIMIT_FSIZE, (0, RLIM_INFINITY))
+database, rebuilt = open_recovered(Path(sys.argv[1]))
+assert rebuilt is None and database.execute("SELECT count(*) FROM weather").fetchone() == (2017,)
+with pytest.raises(sqlite3.OperationalError):
+    record(database, 2017)
+setrlimit(RLIMIT_FSIZE, (RLIM_INFINITY, RLIM_INFINITY))
+record(database, 2017)
+"""
 
 
 def test_lock_is_not_taken_for_damage(folder):
