@@ -10,11 +10,10 @@ from agent.advice.advice import URGENCY, VALID_S, Advice
 from agent.advice.fieldwork import CLOCK_SLACK_S
 from agent.config import Block
 from agent.page.visit import Visit
+from agent.service.desk import SEEN_KEY
 from agent.store import advice as stored
 from agent.store import entries, state
 from agent.weather.times import DAY
-
-SEEN_KEY = "forecast/entries"  # the recorder's: the last entry that a forecast has taken in
 
 RANK: dict[str, float] = {str(name): rank for name, rank in URGENCY.items()} | {"stale": 3.5, "updating": 3.5}
 

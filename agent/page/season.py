@@ -21,12 +21,19 @@ from agent.page import plots, words
 from agent.page.cards import Card
 from agent.page.plots import Axis, Plot, Run
 from agent.page.visit import Visit
-from agent.store import advice, entries
+from agent.store import advice as stored
+from agent.store import entries
 from agent.store.entries import Entry
-from agent.weather.times import DAY, day_start, local_date
+from agent.weather.times import DAY, as_date, day_start, local_date
 
 LEAST_DAYS = 28  # a season that has just begun is shown with the weeks before it
-MAX_INFLUENCES = 6
+MAX_INFLUENCES = 12
+
+
+class Influence(Struct, frozen=True):
+    name: Message
+    value: Message
+    effect: float  # in the unit of the model's output
 
 
 class Timeline(Struct, frozen=True):
@@ -70,18 +77,23 @@ def read(visit: Visit, block: Block, last: date) -> Season:
     return Season(axis, start, last, timelines, drawn, [entry for _, entry in reversed(work)])
 
 
-def influences(visit: Visit, card: Card) -> list[tuple[Message, float]]:
-    """The inputs that moved a learned model's value most.
-
-    Only a model that has just given advice under the recorder's caps is run here, where there are none.
-    """
-    if not card.live or card.live.value is None or not card.live.inputs:
+def influences(visit: Visit, card: Card) -> list[Influence]:
+    """The advice's inputs, those that moved a learned model's value most coming first."""
+    advice, manifest = card.live, visit.manifest(card.model)
+    if advice is None or manifest is None:
         return []
-    bundle = visit.catalog.bundle(card.model)
-    if not bundle.manifest.stages:
-        return []
-    effects = Adviser(visit.config, visit.database, {card.model: bundle}).influence(card.block, card.model, visit.now)
-    return [(name, effect) for name, effect in effects[:MAX_INFLUENCES] if abs(effect) >= 0.05]
+    effects: dict[str, float] = {}
+    # There are no caps here, so a model is run only if it has just given a value under the recorder's.
+    if manifest.stages and advice.value is not None:
+        adviser = Adviser(visit.config, visit.database, {card.model: visit.catalog.bundle(card.model)})
+        effects = {name.render(): effect for name, effect in adviser.influence(card.block, card.model, visit.now)}
+    declared = manifest.settings | manifest.scouting | manifest.inputs
+    found = []
+    for key, value in advice.inputs.items():
+        name, unit = words.name(key, declared), declared[key].unit if key in declared else ""
+        shown = say("missing") if value is None else words.amount(as_date(value) or value, unit, 1 + (abs(value) < 1))
+        found.append(Influence(name, shown, round(effects.get(name.render(), 0), 1)))
+    return sorted(found, key=lambda each: -abs(each.effect))[:MAX_INFLUENCES]
 
 
 def _day(visit: Visit, axis: Axis, time: int) -> int:
@@ -99,7 +111,7 @@ def _daily_states(visit: Visit, block: Block, axis: Axis, begin: int, end: int) 
             for between in range(max(day + 1, 0), until):
                 states[model][between] = state
 
-    for published in advice.history(visit.database, block.id, begin - LEAST_DAYS * DAY, end - 1):
+    for published in stored.history(visit.database, block.id, begin - LEAST_DAYS * DAY, end - 1):
         given = published.advice
         if given.model in states:
             day = _day(visit, axis, given.time)
@@ -107,7 +119,7 @@ def _daily_states(visit: Visit, block: Block, axis: Axis, begin: int, end: int) 
             last[given.model] = day, given.state
             if day >= 0:
                 states[given.model][day] = max(states[given.model][day] or "ok", given.state, key=URGENCY.__getitem__)
-    for published in advice.present(visit.database, [block]):
+    for published in stored.present(visit.database, [block]):
         given = published.advice
         if given.time < end:
             last.setdefault(given.model, (_day(visit, axis, given.time) - 1, given.state))

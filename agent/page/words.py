@@ -21,6 +21,13 @@ BASES = {"field": say("Fitted to field data"), "rule": say("Published rule"), "s
 KINDS = {"scouting": say("Scouting"), "spray": say("Spray"), "snooze": say("Snooze"), "void": say("Withdrawal")}
 CLOCKS = {"confirmed": say("Confirmed"), "unconfirmed": say("Not confirmed"), "wrong": say("Wrong")}
 BROKERS = {"none": say("Not set up"), "connected": say("Connected"), "down": say("Not connected")}
+# The reasons that say whether to spray at this hour, which a card sets apart.
+TIMING = {
+    say("not now: {cause}").template: "snooze",
+    say("conditions allow spraying now, with care: {cause}").template: "ok",
+    say("conditions are right for spraying now").template: "ok",
+    say("in the last two weeks, conditions usually suited at {hours}").template: "stale",
+}
 WEATHER = {
     "temperature": (say("temperature"), "°C"),
     "humidity": (say("humidity"), "%"),
@@ -37,10 +44,12 @@ def span(low: float, high: float) -> str:
     return "\N{EN DASH}".join(dict.fromkeys((number(low), number(high))))
 
 
-def amount(value: float | str, unit: str = "", digits: int = 2) -> Message:
+def amount(value: float | str | date, unit: str = "", digits: int = 2) -> Message:
     """A word among a field's choices is translated; a number gets its unit."""
     if isinstance(value, str):
         return Message(value)
+    if isinstance(value, date):
+        return day(value)
     shown = number(value, digits)
     if unit in ("", "%"):
         return Message(shown + unit)

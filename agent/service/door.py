@@ -66,6 +66,7 @@ class Door:
     def tick(self) -> None:
         if self.due_in() <= 0:
             self._listen()
+            self._events.wake()  # the station's health may have changed
         if self._line and abs((offset_s := self._clock.wall() - time.time()) - self._offset_s) > CLOCK_DRIFT_S:
             self._offset_s = offset_s
             with suppress(OSError):  # it has just ended, which `_hear` is about to find

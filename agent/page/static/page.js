@@ -1,7 +1,23 @@
 // Comforts only: every page and form works without this.
 const CLOCK_SLACK_S = 600;
-const TIMEOUT_MS = 15000;
+const FRESH_MS = 5 * 60000;
+const TIMEOUT_MS = 10000;
 const $ = (selector) => document.querySelector(selector);
+
+function ask(address, options) {
+  const request = new AbortController();
+  setTimeout(() => request.abort(), TIMEOUT_MS);
+  return fetch(address, { ...options, signal: request.signal });
+}
+
+// Out of the network's range, sending a form would trade the counts for the browser's error page.
+$("form.entry")?.addEventListener("submit", (event) => {
+  event.preventDefault();
+  ask($("link[rel=icon]").href, { method: "HEAD", cache: "no-store" }).then(
+    () => event.target.submit(),
+    () => ($("#unsent").hidden = false),
+  );
+});
 
 // Tap to count.
 for (const plus of document.querySelectorAll(".plus")) {
@@ -51,11 +67,9 @@ function markLost(lost) {
 async function renew() {
   if (document.hidden) return;
   // After a night in a pocket, it must not pass for current while the request is under way.
-  if (Date.now() - renewedAt > CLOCK_SLACK_S * 1000) document.body.classList.add("lost");
+  if (Date.now() - renewedAt > FRESH_MS) document.body.classList.add("lost");
   try {
-    const request = new AbortController();
-    setTimeout(() => request.abort(), TIMEOUT_MS);
-    const answer = await fetch(location.href, { signal: request.signal });
+    const answer = await ask(location.href);
     if (answer.status === 403) return location.reload();
     const fresh = new DOMParser().parseFromString(await answer.text(), "text/html");
     const main = fresh.querySelector("main[data-renew]");

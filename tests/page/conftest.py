@@ -1,0 +1,81 @@
+import re
+from contextlib import ExitStack
+from html import unescape
+
+import pytest
+
+from agent.page import access
+from agent.page.app import create_app
+from agent.service.desk import SEEN_KEY
+from agent.service.instance import sole_instance
+from agent.store import advice, entries, state
+from tests.support.estate import Estate, at
+
+
+class Site(Estate):
+    """The page's app on ten days of made-up weather. The test plays the recorder, and sets the time."""
+
+    def __init__(self, folder, **config):
+        super().__init__(folder, **config)
+        self.weather(10)
+        self.now = at(10)
+        self.phone_times = []
+        self.recorder = ExitStack()
+        self.recorder.enter_context(sole_instance(self.config.station.data_dir))
+        self.app = create_app(self.config, lambda: self.now.timestamp(), self.phone_times.append)
+        self.secret = access.renew(self.config.station.data_dir)
+        self.client = self.app.test_client()
+        self.client.get(f"/?key={self.secret}")
+
+    def enter(self, kind, when, replaces=None, **values):
+        entry = super().enter(kind, when, replaces, **values)
+        self.forecast()
+        return entry
+
+    def forecast(self):
+        for given in self.advices(self.now):
+            advice.add(self.database, advice.Published("id", given))
+        state.put(self.database, SEEN_KEY, self.database.execute("SELECT count(*) FROM entries").fetchone()[0])
+
+    def html(self, address, status=200, **options):
+        response = self.client.get(address, **options)
+        assert response.status_code == status
+        return response.text
+
+    def text(self, address, **options):
+        return self.words(self.html(address, **options))
+
+    @staticmethod
+    def words(html):
+        return " ".join(unescape(re.sub(r"<[^>]+>", " ", html)).split())
+
+    def form(self, address, **values):
+        """What the form at `address` would send, with these values typed in."""
+        inputs = re.findall(r'<input(?![^>]*checkbox)[^>]* name="([^"]+)"[^>]* value="([^"]*)"', self.html(address))
+        typed = {key if key in ("time", "models") else f"v.{key}": value for key, value in values.items()}
+        return {name: unescape(value) for name, value in inputs} | typed
+
+    def submit(self, address, **values):
+        return self.client.post(address, data=self.form(address, **values), follow_redirects=True)
+
+    def standing(self):
+        return entries.standing(self.database)
+
+
+@pytest.fixture
+def make_site(tmp_path):
+    made = []
+
+    def make(**config):
+        made.append(Site(tmp_path / str(len(made)), **config))
+        return made[-1]
+
+    yield make
+    for each in made:
+        each.recorder.close()
+        each.database.close()
+
+
+@pytest.fixture
+def site(make_site):
+    return make_site()

@@ -1,0 +1,116 @@
+"""Chromium at 360 px, against the real recorder."""
+
+from datetime import timedelta
+from urllib.parse import urljoin
+
+import pytest
+from playwright.sync_api import expect
+
+from agent.service import health
+from agent.store import entries
+from tests.support.basics import wait_for
+from tests.support.estate import Estate, at
+from tests.support.page import chromium, phone, serving
+
+NOW = at(10)
+PATIENCE_MS = 30_000
+
+expect.set_options(timeout=PATIENCE_MS)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as launched:
+        yield launched
+
+
+@pytest.fixture
+def estate(tmp_path):
+    made = Estate(tmp_path, extra=f'[[block]]\nid = "{"W" * 64}"\narea_ha = 99999\nmodels = ["wheat-fusarium"]')
+    with made.database, serving(made.weather(10).config, NOW) as made.link:
+        yield made
+
+
+def count(tab):
+    tab.get_by_role("link", name="Scout").first.click()
+    for label, number in {"grade 0": 50, "grade 1": 20, "grade 3": 15, "grade 5": 10, "bronze leaves": 20}.items():
+        tab.get_by_label(label, exact=True).fill(str(number))
+
+
+def north(tab):
+    return tab.locator(".advice", has_text="north")
+
+
+def test_a_scout_counts_and_sees_the_dose_then_logs_the_spray_and_sees_the_cover(browser, estate):
+    tab = phone(browser, NOW)
+    complaints = []
+    tab.on("console", lambda message: complaints.append(message.text))
+    tab.on("pageerror", complaints.append)
+    tab.goto(estate.link)
+    assert "key" not in tab.url
+    expect(north(tab)).to_contain_text("Unknown")
+    count(tab)
+    tab.locator(".count", has_text="grade 7").get_by_role("button").click(click_count=5)
+    expect(tab.get_by_text("100 counted")).to_be_visible()
+    tab.get_by_role("button", name="Save").dblclick()
+    expect(tab.locator(".detail")).to_contain_text("disease index 16.7")
+    expect(north(tab)).to_contain_text("kg/ha sulphur")
+    tab.get_by_role("link", name="Done").click()
+    tab.get_by_role("link", name="Log a spray").first.click()
+    tab.get_by_label("dose").fill("15")
+    tab.get_by_role("button", name="Save").click()
+    expect(north(tab)).to_contain_text("covered until")
+    assert [entry.kind for entry in entries.standing(estate.database)] == ["scouting", "spray"]
+    assert complaints == []
+
+
+def test_scouting_works_without_javascript(browser, estate):
+    tab = phone(browser, java_script_enabled=False)
+    tab.goto(estate.link)
+    count(tab)
+    tab.get_by_role("button", name="Save").click()
+    expect(north(tab)).to_contain_text("kg/ha sulphur")
+
+
+@pytest.mark.parametrize("locale", ["en-GB", "zh-CN"])
+def test_nothing_is_wider_than_the_phone_or_too_small_to_tap(browser, estate, locale):
+    estate.scout(at(9), disease_index=30)
+    spray = estate.enter("spray", at(1), dose=12, product="x" * 200, operator="y" * 200)
+    tab = phone(browser, NOW, locale=locale)
+    tab.goto(estate.link)
+    expect(tab.locator(".advice.act").first).to_be_visible()
+    forms = ("/block/north/scouting", f"/block/{'W' * 64}/spray")
+    for address in ("/", "/block/north", *forms, "/sprays", f"/entry?id={spray.id}", "/station"):
+        tab.goto(urljoin(estate.link, address))
+        assert tab.evaluate("document.documentElement.scrollWidth") == 360, address
+        heights = tab.locator("a, button, summary, input").evaluate_all("all => all.map(each => each.offsetHeight)")
+        assert min(height for height in heights if height) >= 43, address
+
+
+def test_out_of_reach_advice_is_struck_out_and_counts_are_not_lost(browser, estate):
+    tab = phone(browser, NOW)
+    tab.goto(estate.link)
+    expect(north(tab)).to_contain_text("Unknown")
+    tab.context.set_offline(True)
+    tab.clock.fast_forward("01:01")
+    expect(tab.get_by_text("What you see may be out of date")).to_be_visible()
+    expect(north(tab).locator(".action")).to_have_css("text-decoration-line", "line-through")
+    tab.context.set_offline(False)
+    count(tab)
+    tab.context.set_offline(True)
+    tab.get_by_role("button", name="Save").click()
+    expect(tab.get_by_text("Keep this page open")).to_be_visible()
+    tab.context.set_offline(False)
+    tab.get_by_role("button", name="Save").click()
+    expect(tab.get_by_role("status")).to_have_text("Saved")
+
+
+def test_a_phone_that_agrees_tells_the_time_and_one_that_does_not_asks_first(browser, estate):
+    told = []
+    for moment in (NOW + timedelta(hours=3), NOW):
+        tab = phone(browser, moment)
+        tab.on("request", lambda request, moment=moment: request.url.endswith("/clock") and told.append(moment))
+        tab.goto(estate.link, wait_until="networkidle")
+        expect(tab.get_by_role("button", name="The phone is right")).to_be_visible(visible=moment != NOW)
+    assert told == [NOW]
+    wait_for(lambda: health.read(estate.config, estate.database, 0).clock == "confirmed")

@@ -1,0 +1,155 @@
+import csv
+import io
+import math
+import re
+from datetime import date, timedelta
+
+import pytest
+
+from agent.advice.fieldwork import Fieldwork
+from agent.language.messages import say
+from agent.models.catalog import STARTERS
+from agent.page import plots
+from tests.support.estate import at
+
+CANOPY = {"bud": 20, "bronze": 60, "light_green": 20, "mature": 0}
+
+
+def blocks(*names):
+    return "".join(f'[[block]]\nid = "{name}"\narea_ha = 8\nmodels = ["rubber-mildew"]\n' for name in names)
+
+
+def scout(site, block, index):
+    fieldwork = Fieldwork(site.config, site.database, site.now.timestamp())
+    fieldwork.record(fieldwork.entry("scouting", block, CANOPY | {"disease_index": index}))
+
+
+def states(html):
+    return re.findall(r'<article class="card advice (\w+)">.*?<h2>(\S+)', html, re.DOTALL)
+
+
+def test_today_ranks_blocks_by_urgency_and_adds_up_the_sulphur(make_site):
+    site = make_site(extra=blocks("unseen", "河边", "top"))
+    for block, index in [("north", 0), ("河边", 30), ("top", 30)]:
+        scout(site, block, index)
+    site.forecast()
+    assert states(site.html("/")) == [("act", "河边"), ("act", "top"), ("unknown", "unseen"), ("watch", "north")]
+    dose = site.advices(site.now)[-1]
+    total = "–".join(dict.fromkeys(f"{16 * each:g}" for each in (dose.low, dose.high)))
+    text = site.text("/")
+    assert f"sulphur needed for the estate {total} kg Blocks without advice may need more" in text
+    assert "Simulated data" in text and "the product label and local law come first" in text
+    assert 'class="timing"' in site.html("/block/河边")
+
+
+def stop_recorder(site):
+    site.recorder.close()
+
+
+def pass_valid_until(site):
+    site.now += timedelta(hours=26, seconds=1)
+
+
+def set_clock_back(site):
+    site.now -= timedelta(hours=2)
+
+
+@pytest.mark.parametrize("lapse", [stop_recorder, pass_valid_until, set_clock_back])
+def test_advice_that_may_no_longer_hold_never_looks_current(site, lapse):
+    site.scout(at(9), disease_index=30)
+    assert states(site.html("/")) == [("act", "north")]
+    lapse(site)
+    for address in ("/", "/block/north"):
+        assert states(site.html(address)) == [("stale", "north")]
+        assert "needed for the estate" not in site.text(address)
+    assert "Advised" not in site.text("/block/north/spray")
+
+
+def test_today_never_says_no_spray_is_due_while_a_block_is_unknown(site):
+    site.forecast()
+    assert "No spray is due" not in site.text("/")
+    site.scout(at(9), disease_index=0)
+    assert "No spray is due" in site.text("/")
+
+
+def test_advice_from_before_an_entry_is_hidden_until_the_next_forecast(site):
+    site.scout(at(9), disease_index=0)
+    scout(site, "north", 30)
+    assert states(site.html("/")) == [("updating", "north")]
+    site.forecast()
+    assert states(site.html("/")) == [("act", "north")]
+
+
+def test_health_says_what_is_wrong_and_what_to_do(site):
+    assert "No faults found" in site.text("/station")
+    stop_recorder(site)
+    for address in ("/", "/station"):
+        assert re.search("Leafcast is not running.*Restart the station", site.text(address))
+
+
+def test_a_block_plots_its_season_and_what_moved_its_advice(site):
+    site.enter("spray", at(1), dose=12)
+    site.scout(at(9), disease_index=0)
+    html = site.html("/block/north")
+    captions = [site.words(each) for each in re.findall("<figcaption>(.*?)</figcaption>", html)]
+    assert captions == ["Advice and sprays", "disease index", "daily low to high °C", "mean humidity %", "rain mm"]
+    assert html.count('class="sprayed"') == 1 and 'class="run watch"' in html
+    assert re.search(r"What moved this advice .* disease index 0 −\d", site.words(html))
+
+
+@pytest.mark.parametrize("query", ["until=0001-01-01", "until=9999-12-31", "until=soon", "page=-1", "page=9e99"])
+def test_odd_addresses_still_give_the_block(site, query):
+    assert "Field work" in site.text(f"/block/north?{query}")
+
+
+@pytest.mark.parametrize("address", ["/block/south", "/entry?id=none", "/block/north/spray?replaces=none", "/x"])
+def test_what_is_not_there_says_so(site, address):
+    assert "no such page" in site.text(address, status=404)
+
+
+@pytest.mark.parametrize("model", sorted(path.stem for path in STARTERS.glob("*.leaf")))
+def test_every_starter_model_reads_in_chinese_with_no_english_left(make_site, model):
+    site = make_site(models=[model], language="zh")
+    site.forecast()
+    forms = re.findall(r'href="(/block/north/\w+)"', site.html("/block/north"))
+    names = {"north", "hill", "Leafcast", "leafcast", "train", "English", "Hutton", "Wallin", "Mills", "Magarey"}
+    names |= {"TOMCAST", "Gubler", "Thomas", "base", "upper"}  # the last two are settings
+    for address in ("/", "/block/north", *forms):
+        assert set(re.findall(r"\b[A-Za-z]{4,}\b", site.text(address), re.ASCII)) <= names
+
+
+def test_language_is_the_phones_choice_then_its_setting_then_the_stations(site):
+    assert "Spray log" in site.text("/", headers={"Accept-Language": "fr"})
+    assert "施药记录" in site.text("/", headers={"Accept-Language": "fr,zh-CN;q=0.9,en;q=0.5"})
+    site.client.post("/language", data=site.form("/") | {"language": "zh"})
+    assert "施药记录" in site.text("/", headers={"Accept-Language": "en"})
+
+
+def test_the_spray_log_shows_and_exports_the_weather_at_the_time(site):
+    site.enter("spray", at(9, 6), dose=15, product="硫磺粉", operator="=crew")
+    assert "硫磺粉 15 kg/ha on 12 ha 180 kg in all · =crew temperature 22 °C humidity 85 %" in site.text("/sprays")
+    (row,) = csv.DictReader(io.StringIO(site.client.get("/sprays.csv").data.decode("utf-8-sig")))
+    assert (row["product"], row["total_kg"], row["temperature"], row["operator"]) == ("硫磺粉", "180", "22", "'=crew")
+
+
+def test_a_large_estate_is_paged_under_150_kb(make_site):
+    site = make_site(extra=blocks(*(f"b{number}" for number in range(69))), language="zh")
+    for block in site.config.blocks:
+        scout(site, block.id, 30)
+    site.forecast()
+    pages = [site.html(f"/?page={page}") for page in (1, 2, 3)]
+    assert len({block for html in pages for _, block in states(html)}) == 70
+    static = re.findall(r'"(/static/[^"]+)"', pages[0])
+    assert len(pages[0].encode()) + sum(len(site.client.get(each).data) for each in set(static)) < 150_000
+
+
+def test_a_line_is_not_drawn_across_missing_days():
+    axis = plots.Axis(date(2025, 3, 1), 4)
+    assert plots.line(say("rain"), "", axis, [1, 2, math.nan, 3]).path.count("M") == 2
+
+
+@pytest.mark.parametrize("values", [[0], [5, 5], [-12.3, 31], [0.001, 0.002], [79.9, 100], [1, 99999], [9.99, 29.98]])
+@pytest.mark.parametrize("from_zero", [True, False])
+def test_every_value_falls_inside_its_plot(values, from_zero):
+    scale = plots.Scale.around(values, from_zero)
+    assert all(plots.TOP <= scale.y(value) <= plots.BOTTOM for value in values)

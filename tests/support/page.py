@@ -1,0 +1,48 @@
+"""The page as a phone meets it: a real recorder at a chosen time, the page's own process, and Chromium."""
+
+import threading
+import time
+from contextlib import contextmanager
+
+from playwright.sync_api import sync_playwright
+
+from agent.page import access
+from agent.service.clock import Clock
+from agent.service.service import Service
+from tests.support.basics import program, wait_for
+
+QUIET = ("background-networking", "component-update", "sync", "quic")
+
+
+@contextmanager
+def serving(config, moment):
+    """Runs the recorder with its clock set to `moment`, and gives the access link."""
+    offset = moment.timestamp() - time.time()
+    service = Service(config, Clock(lambda: time.time() + offset))
+
+    def run():
+        with service:
+            service.run()
+
+    thread = threading.Thread(target=run)
+    thread.start()
+    try:
+        yield access.links(config, wait_for(lambda: hasattr(service, "door") and service.door.port))[0]
+    finally:
+        service.stop()
+        thread.join()
+
+
+@contextmanager
+def chromium():
+    flags = ["--no-first-run", *(f"--disable-{each}" for each in QUIET)]
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program("chromium"), args=flags)
+
+
+def phone(browser, moment=None, **options):
+    """A tab 360 px wide. With `moment`, the phone's clock runs on from it."""
+    tab = browser.new_context(**{"viewport": {"width": 360, "height": 740}, "locale": "en-GB"} | options).new_page()
+    if moment:
+        tab.clock.install(time=moment)
+    return tab
