@@ -1,7 +1,5 @@
 """The 80% range around a forecast, from errors on seasons that were left out."""
 
-from math import ceil
-
 import numpy as np
 
 from training.learners.learner import Fitted
@@ -23,8 +21,8 @@ def half_width(predicted: Array, observed: Array, step: float = 0.0) -> Part:
     if len(errors) >= ROWS_FOR_SLOPE and np.ptp(predicted) > errors.mean() > 0:
         slope, level = np.polyfit(predicted, errors / errors.mean(), 1)
     usual = Chain(Affine(np.array([[slope]]), np.array([level])), at_least(LEAST_WIDTH))
-    scaled = np.sort(errors / usual.apply(predicted[:, None])[:, 0])
-    bound = scaled[min(ceil((len(scaled) + 1) * COVERAGE), len(scaled)) - 1]
+    # At rank (n + 1) * 0.8, below which a new error falls four times in five however few there are.
+    bound = np.quantile(errors / usual.apply(predicted[:, None])[:, 0], COVERAGE, method="weibull")
     return Chain(usual, Affine(np.array([[bound]]), np.array([-step / 2])), at_least(0.0))
 
 

@@ -22,6 +22,12 @@ ACTIVATIONS = {
 }
 
 
+def loss(error: Array, huber: float = np.inf) -> float:
+    """Half the mean squared error, except that beyond `huber` an error counts only in proportion."""
+    capped = error.clip(-huber, huber)
+    return float(np.vdot(capped, error - capped / 2)) / len(error)
+
+
 class Layers:
     """All weights and biases are in one vector, `values`, which an optimiser changes in place."""
 
@@ -56,13 +62,13 @@ class Layers:
                 pull = pull @ weights.T
         return pairs[::-1]
 
-    def gradient(self, x: Array, y: Array) -> tuple[float, Array]:
-        """Half the mean squared error, and its gradient in the order of `values`."""
+    def gradient(self, x: Array, y: Array, huber: float = np.inf) -> tuple[float, Array]:
+        """The loss, and its gradient in the order of `values`."""
         results = self._forward(x)
         error = results[-1] - y
-        pairs = self._backward(results, error / len(x))
+        pairs = self._backward(results, error.clip(-huber, huber) / len(x))
         slopes = [part for came, pull in pairs for part in ((came.T @ pull).ravel(), pull.sum(axis=0))]
-        return float(np.vdot(error, error)) / (2 * len(x)), np.concatenate(slopes)
+        return loss(error, huber), np.concatenate(slopes)
 
     def jacobian(self, x: Array) -> Array:
         """[rows, values]: the derivative of each row's output."""

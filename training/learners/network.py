@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 import numpy as np
 from msgspec import Meta
 
+from agent.models.manifest import Positive
 from training.learners import optimisers
 from training.learners.layers import Activation, Layers
 from training.learners.learner import Count, Effort, Learner
@@ -12,8 +13,9 @@ from training.learners.parts import Average, Chain, Clip, Logit, Part, Scale, co
 from training.rows import Array, Rows
 
 EPOCHS = {"adam": 1000, "momentum": 20_000, "levenberg-marquardt": 25, "lbfgs": 60}
-ROUGH_MOMENTUM_EPOCHS = 1500
+ROUGH_EPOCHS = {"adam": 250, "momentum": 1500}
 EARLY_STOPPING_SHARE = 0.2
+SIGMOID_TOP = 0.7  # ours: with the highest target at 1, the output saturates and every dose comes out as that
 
 Shape = Annotated[list[Count], Meta(min_length=1, max_length=4)]
 
@@ -31,6 +33,7 @@ class Network(Learner, frozen=True, kw_only=True, tag="network"):
     optimiser: Literal["adam", "momentum", "levenberg-marquardt", "lbfgs"] = "lbfgs"
     epochs: Annotated[int, Meta(ge=1, le=1_000_000)] | None = None
     decay: Annotated[float, Meta(ge=0)] = 0.01  # on squared weights, for the last two optimisers
+    huber: Positive | None = None  # for adam: errors over this share of the target's span count less than squared
     components: Count | None = None
     logit: list[str] = []  # percent inputs that it sees on a logit scale
 
@@ -42,6 +45,8 @@ class Network(Learner, frozen=True, kw_only=True, tag="network"):
         x = front.apply(rows.x)
         scale = scaled_components(x, self.components) if self.components else Scale.z_scores(x)
         target = Scale.min_max(rows.y[:, None])
+        if self.output == "sigmoid":
+            target = Scale(target.origin, target.unit / SIGMOID_TOP)
         x, y, random = scale.apply(x), target.apply(rows.y[:, None]), effort.random()
         networks: list[Part] = []
         for shape in self.hidden[:1] if effort.rough else self.hidden:
@@ -52,14 +57,16 @@ class Network(Learner, frozen=True, kw_only=True, tag="network"):
 
     def _train(self, network: Layers, x: Array, y: Array, records: Array, effort: Effort) -> None:
         epochs = self.epochs or EPOCHS[self.optimiser]
+        if effort.rough:
+            epochs = min(epochs, ROUGH_EPOCHS.get(self.optimiser, epochs))
         match self.optimiser:
             case "adam":
                 random = effort.random()
                 drawn = random.permutation(np.unique(records))
                 held = np.isin(records, drawn[: max(1, round(EARLY_STOPPING_SHARE * len(drawn)))])
-                optimisers.adam(network, x, y, held, epochs, random)
+                optimisers.adam(network, x, y, held, epochs, self.huber or np.inf, random)
             case "momentum":
-                optimisers.momentum(network, x, y, min(epochs, ROUGH_MOMENTUM_EPOCHS) if effort.rough else epochs)
+                optimisers.momentum(network, x, y, epochs)
             case "levenberg-marquardt":
                 optimisers.levenberg_marquardt(network, x, y, epochs, self.decay)
             case "lbfgs":

@@ -3,35 +3,37 @@
 import numpy as np
 from scipy.optimize import minimize
 
-from training.learners.layers import Layers
+from training.learners.layers import Layers, loss
 from training.rows import Array
 
 ADAM_RATE, ADAM_MEMORY, ADAM_SQUARE_MEMORY = 0.002, 0.9, 0.999  # Ye et al.
 BATCH_ROWS = 256
-PATIENCE_STEPS = 300  # stop after this many steps with no gain, or
-PATIENCE_EPOCHS = 30  # this many epochs if that is longer
+LEAST_BATCHES = 8  # in an epoch, so that a small table gets enough steps
+PATIENCE_EPOCHS = 100
 MOMENTUM, MOMENTUM_RATE = 0.9, 0.5  # ours: Liu and Yang give neither
 MOMENTUM_GOAL = 1e-4  # the largest error, on a target scaled to 0..1
 
 
-def adam(network: Layers, x: Array, y: Array, held: Array, epochs: int, random: np.random.Generator) -> None:
+def adam(
+    network: Layers, x: Array, y: Array, held: Array, epochs: int, huber: float, random: np.random.Generator
+) -> None:
     """Mini-batches, ending at the weights that did best on the `held` rows."""
     fitting, held_x, held_y = np.flatnonzero(~held), x[held], y[held]
-    batches = -(-len(fitting) // BATCH_ROWS)
+    batches = max(-(-len(fitting) // BATCH_ROWS), min(LEAST_BATCHES, len(fitting)))
     mean, square = np.zeros_like(network.values), np.zeros_like(network.values)
     best, best_error, best_epoch, step = network.values.copy(), np.inf, 0, 0
     for epoch in range(epochs):
         for batch in np.array_split(random.permutation(fitting), batches):
             step += 1
-            slope = network.gradient(x[batch], y[batch])[1]
+            slope = network.gradient(x[batch], y[batch], huber)[1]
             mean += (1 - ADAM_MEMORY) * (slope - mean)
             square += (1 - ADAM_SQUARE_MEMORY) * (slope * slope - square)
             rate = ADAM_RATE * np.sqrt(1 - ADAM_SQUARE_MEMORY**step) / (1 - ADAM_MEMORY**step)
             network.values -= rate * mean / (np.sqrt(square) + 1e-8)
-        error = np.mean((network.apply(held_x) - held_y) ** 2)
+        error = loss(network.apply(held_x) - held_y, huber)
         if error < best_error:
             best, best_error, best_epoch = network.values.copy(), error, epoch
-        elif epoch - best_epoch > max(PATIENCE_EPOCHS, PATIENCE_STEPS / batches):
+        elif epoch - best_epoch > PATIENCE_EPOCHS:
             break
     network.values = best
 
@@ -40,8 +42,8 @@ def momentum(network: Layers, x: Array, y: Array, epochs: int) -> None:
     """Back-propagation over all rows at once, until it reproduces them."""
     velocity = np.zeros_like(network.values)
     for _ in range(epochs):
-        loss, slope = network.gradient(x, y)
-        if 2 * len(x) * loss < MOMENTUM_GOAL**2:
+        error, slope = network.gradient(x, y)
+        if 2 * len(x) * error < MOMENTUM_GOAL**2:
             return
         velocity = MOMENTUM * velocity - MOMENTUM_RATE * slope
         network.values += velocity
@@ -74,7 +76,7 @@ def levenberg_marquardt(network: Layers, x: Array, y: Array, epochs: int, decay:
 def lbfgs(network: Layers, x: Array, y: Array, epochs: int, decay: float) -> None:
     def cost(values: Array) -> tuple[float, Array]:
         network.values = values
-        loss, slope = network.gradient(x, y)
-        return len(x) * loss + decay * values @ values / 2, len(x) * slope + decay * values
+        error, slope = network.gradient(x, y)
+        return len(x) * error + decay * values @ values / 2, len(x) * slope + decay * values
 
     network.values = minimize(cost, network.values, jac=True, method="L-BFGS-B", options={"maxiter": epochs}).x

@@ -54,7 +54,9 @@ def verdict(model: Model, scores: Scores) -> list[str]:
     against = f"{mean:.3g} for the mean" + (
         f" and {scores.baselines[best].rmse:.3g} for {best}" if best != MEAN else ""
     )
-    sentences.append(f"Choosing afresh for each season left out, the RMSE was {amount(model, error)}, against {against}.")
+    sentences.append(
+        f"Choosing afresh for each season left out, the RMSE was {amount(model, error)}, against {against}."
+    )
     if not scores.is_baseline and error >= scores.baselines[best].rmse:
         sentences.append(f"The choice of learners is unsteady from season to season: expect no gain over {best}.")
     if (within := scores.method.within_3_days) is not None:

@@ -38,10 +38,11 @@ def doses(index: Array, rate: Array) -> Array:
 
 
 def made_up_scouting(count: int, random: np.random.Generator) -> dict[str, Array]:
-    """Any mix of leaf stages. Most indices are spread evenly in their logarithm, as the doses turn on low ones."""
-    shares = 100 * random.dirichlet([0.6] * 4, count)
-    low_end = 10 ** random.uniform(-0.7, 2, count)
-    index = np.where(random.random(count) < 0.7, low_end, random.uniform(0, 100, count))
+    """Any canopy and any index, but mostly young canopies and the low indices at which the dose steps up."""
+    is_young = random.random((count, 1)) < 0.6
+    shares = 100 * np.where(is_young, random.dirichlet([1, 1, 0.5, 0.15], count), random.dirichlet([0.6] * 4, count))
+    indices = (10 ** random.uniform(0.3, 1.45, count), 10 ** random.uniform(-0.7, 2, count), 100 * random.random(count))
+    index = np.choose(random.choice(3, count, p=[0.6, 0.28, 0.12]), indices)
     return dict(zip(("bud", "bronze", "light_green", "mature"), shares.T, strict=True)) | {"disease_index": index}
 
 

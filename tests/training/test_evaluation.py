@@ -1,0 +1,84 @@
+"""Scores come from seasons that nothing was fitted, tuned or chosen on."""
+
+import numpy as np
+import pytest
+from msgspec.structs import replace
+
+from training.evaluation.choice import choose
+from training.evaluation.folds import Contest, hold_out
+from training.evaluation.nested import assess
+from training.evaluation.ranges import half_width
+from training.evaluation.scores import coverage, rmse
+from training.learners.baselines import Mean
+from training.learners.forest import Forest
+from training.learners.linear import Regression, Ridge, Stepwise
+from training.rows import Rows
+
+
+def made_up(count, seasons, signal, seed=0):
+    random = np.random.default_rng(seed)
+    x = random.normal(size=(count, 8))
+    y = signal(x) + random.normal(size=count)
+    return Rows(list("abcdefgh"), x, y, 2000 + np.arange(count) % seasons, np.arange(count))
+
+
+def outcome_of(rows, jobs=1, **learners):
+    learners = learners or {"stepwise": Stepwise(), "components": Regression(components=3)}
+    contest = Contest(rows, {"mean": Mean(), "ridge": Ridge()}, learners, (-np.inf, np.inf))
+    return assess(contest, hold_out({"": contest}, 0, jobs, lambda *_: None)[""])
+
+
+def test_a_seasons_own_outcomes_never_touch_its_predictions():
+    rows = made_up(60, 5, lambda x: 3 * x[:, 0])
+    changed = rows.seasons == 2002
+    learners = {"forest": Forest(trees=10, keep=3), "stepwise": Stepwise()}
+    before = outcome_of(rows, **learners).predicted
+    after = outcome_of(replace(rows, y=np.where(changed, 1000 * rows.x[:, 5], rows.y)), **learners).predicted
+    assert (before[changed] == after[changed]).all()
+    assert (before[~changed] != after[~changed]).all()
+
+
+def test_mean_is_scored_as_by_hand():
+    rows = Rows(["a"], np.arange(4.0)[:, None], np.array([0.0, 3, 6, 15]), np.arange(4), np.arange(4))
+    assert outcome_of(rows).alone["mean"].tolist() == [8, 7, 6, 3]
+
+
+def test_a_curve_that_ridge_cannot_follow_goes_to_the_learner_that_can():
+    rows = made_up(200, 5, lambda x: 4 * np.abs(x[:, 0]))
+    outcome = outcome_of(rows, forest=Forest(trees=30, split_inputs=[6]), stepwise=Stepwise())
+    assert outcome.team == ["forest"]
+    assert rmse(outcome.predicted[:, 0], rows.y) < 1.4
+
+
+@pytest.mark.parametrize(("count", "seasons"), [(10, 10), (60, 6)])
+def test_noise_ends_in_the_mean(count, seasons):
+    assert {tuple(outcome_of(made_up(count, seasons, lambda x: 0, seed)).team) for seed in range(10)} == {("mean",)}
+
+
+def test_a_learner_that_only_ties_with_a_baseline_gives_way_to_it():
+    rows = made_up(100, 5, lambda x: 5 * x[:, 0])
+    truth = 5 * rows.x[:, 0]
+    held_out = {"mean": np.zeros(100), "ridge": truth + 0.01 * (truth - rows.y), "forest": truth}
+    assert choose(held_out, rows, ["mean", "ridge"]) == ["ridge"]
+
+
+def test_many_seasons_share_folds_whole_and_two_processes_agree_with_one():
+    rows = made_up(80, 40, lambda x: 3 * x[:, 0])
+    outcome = outcome_of(rows)
+    assert len(outcome.teams) == 10
+    assert (outcome.alone["mean"][:40] == outcome.alone["mean"][40:]).all()
+    assert outcome_of(rows, jobs=2).predicted == pytest.approx(outcome.predicted)
+
+
+@pytest.mark.parametrize("step", [0, 1])
+def test_range_holds_four_in_five_unseen_cases_where_errors_are_small_and_where_large(step):
+    random = np.random.default_rng(0)
+    value = random.uniform(2, 20, 6000)
+    observed = value + random.normal(scale=value / 2)
+    snap = np.round if step else np.positive
+    half = half_width(value[:2000], snap(observed[:2000]), step).apply(value[2000:, None])[:, 0]
+    value, observed = value[2000:], snap(observed[2000:])
+    for part in (value < 8, value > 14):
+        assert coverage(snap(value - half)[part], snap(value + half)[part], observed[part]) == pytest.approx(
+            0.8, abs=0.04
+        )
