@@ -8,9 +8,12 @@ from typing import Literal
 
 from msgspec import Struct
 
+from agent.publish.topics import discovery
 from agent.updates import topics
 
 Role = Literal["station", "viewer", "operator", "technician", "bridge"]
+
+DISCOVERY = discovery("{}")
 
 # Topics with a place for the station. What comes from one, and what goes to one:
 UP = [
@@ -18,7 +21,7 @@ UP = [
         f"leafcast/{{}}/{topic}"
         for topic in ("status", "weather", "health", "advice/#", "alert", "reply", topics.REPORT)
     ),
-    "homeassistant/device/{}/config",
+    DISCOVERY,
 ]
 COMMANDS = ["leafcast/{}/command/+"]
 ASSIGNMENTS = [topics.assignment("{}", "+")]
@@ -53,6 +56,10 @@ def password_file(members: Mapping[str, Member]) -> str:
     return "".join(f"{name}:{member.password_hash}\n" for name, member in members.items())
 
 
+def _topic(place: str, station: str) -> str:
+    return discovery(station) if place == DISCOVERY else place.format(station)
+
+
 def acl_file(members: Mapping[str, Member]) -> str:
     """Rules by user. A `pattern` would be shorter, but would let a viewer write as a station of its own name."""
     lines = ["# Written by leafcast-fleet. What is not listed is denied."]
@@ -60,5 +67,5 @@ def acl_file(members: Mapping[str, Member]) -> str:
         reach = [name] if member.role == "station" else member.stations or ["+"]
         lines += ["", f"user {name}"]
         for right, places in RIGHTS[member.role].items():
-            lines += dict.fromkeys(f"topic {right} {place.format(station)}" for place in places for station in reach)
+            lines += dict.fromkeys(f"topic {right} {_topic(place, station)}" for place in places for station in reach)
     return "\n".join(lines) + "\n"

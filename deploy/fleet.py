@@ -10,13 +10,13 @@ from msgspec import Struct
 
 from agent.updates import topics
 from agent.updates.ledger import Outcome, Report, Slot
-from agent.updates.orders import Envelope, Release, digest
+from agent.updates.orders import Envelope, KeyList, Release, digest
 
 T = TypeVar("T")
 
 STATE_TOPICS = ("leafcast/+/status", f"leafcast/+/{topics.REPORT}")
 HEALTH_TOPIC = "leafcast/+/health"
-UPDATE_TOPICS = (topics.assignment("+", "+"), topics.CHUNKS + "+")
+UPDATE_TOPICS = (topics.KEYS, topics.assignment("+", "+"), topics.CHUNKS + "+")
 
 
 class Health(Struct, frozen=True):
@@ -96,6 +96,12 @@ def litter(retained: Mapping[str, bytes], revoked: Collection[str]) -> list[str]
             elif assigned.release:
                 needed.update(topics.CHUNKS + chunk for chunk in assigned.release.chunks)
     return unwanted + [topic for topic in retained if topic.startswith(topics.CHUNKS) and topic not in needed]
+
+
+def key_list_number(payload: bytes) -> int:
+    envelope = _decode(payload, Envelope)
+    order = _decode(envelope.order, KeyList) if envelope else None
+    return order.sequence if order else 0
 
 
 def _releases(station: Station, model: str) -> dict[str, int]:

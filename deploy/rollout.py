@@ -67,6 +67,11 @@ class Rollout:
         self._follow(model, names, tolerated=len(names))
         self.tidy()
 
+    def offer_keys(self, key_list: bytes) -> None:
+        """The broker may have lost the list, or have been set up after the rotation."""
+        if fleet.key_list_number(key_list) > fleet.key_list_number(self._link.retained().get(topics.KEYS, b"")):
+            self._link.retain({topics.KEYS: key_list})
+
     def tidy(self) -> None:
         self._link.retain(dict.fromkeys(fleet.litter(self._link.retained(), self._revoked), b""))
 

@@ -25,7 +25,9 @@ class Roster(Struct, kw_only=True):
 
     @property
     def stations(self) -> list[str]:
-        return [name for name, member in self.members.items() if member.role == "station"]
+        """With those behind bridges."""
+        own = [name for name, member in self.members.items() if member.role == "station"]
+        return own + [name for member in self.members.values() if member.role == "bridge" for name in member.stations]
 
 
 def load(folder: Path) -> Roster:
@@ -50,10 +52,10 @@ def set_broker(folder: Path, roster: Roster, url: str) -> None:
         usable = False
     if not usable or url.split() != [url]:
         raise InputError("write --broker as stations will reach it, like mqtts://broker.example.org:8883")
-    if not (folder / "ca.key").exists():
+    if not (folder / "ca.crt").exists():  # stations trust that one, so a key that is kept offline is never remade
         certificate, key = certificates.new_authority()
-        files.write(folder / "ca.crt", certificate)
         files.write(folder / "ca.key", key, secret=True)
+        files.write(folder / "ca.crt", certificate)
     certificate, key = certificates.new_server(settings.endpoint[0], (folder / "ca.key").read_bytes())
     files.write(folder / "broker" / "server.crt", certificate)
     files.write(folder / "broker" / "server.key", key, secret=True)

@@ -13,6 +13,7 @@ from firmware_bridge.errors import InputError
 
 ROOT_KEY = "root.key"
 RELEASE_KEY = "release.key"  # once there has been a rotation
+KEY_LIST = "keys.json"
 MAX_COMMENT_BYTES = 8000  # minisign reads no longer a trusted comment
 
 
@@ -53,6 +54,11 @@ def save_order(path: Path, envelope: Envelope) -> None:
     """For a USB stick."""
     files.write(path, envelope.order)
     files.write(Path(f"{path}.minisig"), envelope.minisig)
+
+
+def read_order(path: Path) -> Envelope:
+    order, minisig = (each.read_text(encoding="utf-8") for each in (path, Path(f"{path}.minisig")))
+    return Envelope(order=order, minisig=minisig)
 
 
 def root_public(folder: Path) -> str | None:

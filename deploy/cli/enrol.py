@@ -13,7 +13,7 @@ from firmware_bridge.errors import InputError
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("names", nargs="+", type=options.name, metavar="NAME", help="a station's id, or a login")
     parser.add_argument("--role", choices=get_args(Role), default="station", help="default: station")
-    options.add_stations(parser, "--only", "the stations that a person or a bridge may reach; default: all")
+    options.add_stations(parser, "--only", "the stations behind a bridge, or the only ones that a person may reach")
     parser.add_argument(
         "--broker", metavar="URL", help="needed the first time: mqtts://HOST:8883, as stations reach it"
     )
@@ -30,9 +30,12 @@ def run(args: Namespace) -> None:
     for name, role in wanted.items():
         if name not in enrolled.members:  # one that is there keeps its password, or it would be locked out
             roster.add(args.dir, enrolled, name, role, args.only if name in args.names else [])
-        roster.write_login(args.dir, enrolled, name, root_key)
+        if roster.credentials_of(args.dir, name).exists():
+            roster.write_login(args.dir, enrolled, name, root_key)
     roster.save(args.dir, enrolled)
-    options.print_table((name, args.role, str(roster.credentials_of(args.dir, name))) for name in args.names)
+    for name in args.names:
+        found = (path := roster.credentials_of(args.dir, name)).exists()
+        print(f"{name} ({args.role}): {path if found else 'enrolled already; revoke it first for a new password'}")
     options.note(f"Now give the broker its new rules: `sudo sh {args.dir / 'broker' / 'install.sh'}` on its machine.")
 
 
@@ -43,6 +46,8 @@ def _check(args: Namespace, enrolled: roster.Roster, own: dict[str, Role], root_
         raise InputError(f"{args.dir} has no key for stations to trust; run `leafcast-fleet keygen` first")
     if args.role == "station" and args.only:
         raise InputError("a station reaches only itself; leave out --only, or give a --role")
+    if args.role == "bridge" and not args.only:
+        raise InputError("a bridge writes as the stations behind it; name them with --only")
     spelled = {name.casefold(): name for name in [*own, *enrolled.members]}  # some disks ignore letter case
     for name in args.names:
         if (other := spelled.setdefault(name.casefold(), name)) != name:

@@ -4,12 +4,14 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import msgspec
+
 from agent.cli.options import add_json, print_json
 from deploy import roster
 from deploy.cli import options
 from deploy.link import Link
 from deploy.rollout import DONE, FAILED, Rollout
-from deploy.signer import Signer
+from deploy.signer import KEY_LIST, Signer, read_order
 from firmware_bridge.errors import InputError
 
 
@@ -30,6 +32,8 @@ def begin(args: Namespace) -> Iterator[tuple[Rollout, list[str]]]:
         raise InputError(f"no station {min(unknown)!r} is enrolled; `leafcast-fleet status` lists those that are")
     with Link(options.login(args, roster.TECHNICIAN)) as link:
         rollout = Rollout(link, signer, enrolled.revoked, options.note, args.wait)
+        if (args.dir / KEY_LIST).exists():
+            rollout.offer_keys(msgspec.json.encode(read_order(args.dir / KEY_LIST)))
         names = args.to or enrolled.stations or sorted(rollout.before.keys() - set(enrolled.revoked))
         if not names:
             raise InputError("no station is enrolled or has been on this broker; name them with --to")

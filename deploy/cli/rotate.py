@@ -10,7 +10,7 @@ from deploy import roster
 from deploy.cli import options
 from deploy.keys import SecretKey, read_public
 from deploy.link import Link
-from deploy.signer import RELEASE_KEY, ROOT_KEY, Signer, root_public, save_order
+from deploy.signer import KEY_LIST, RELEASE_KEY, ROOT_KEY, Signer, root_public, save_order
 from firmware_bridge.errors import InputError
 
 
@@ -33,7 +33,7 @@ def run(args: Namespace) -> None:
     # The broker is reached first, so that failing to reach it changes nothing.
     with Link(options.login(args, roster.TECHNICIAN)) if online else nullcontext() as link:
         key.save(args.dir / RELEASE_KEY)
-        save_order(path := args.dir / "keys.json", root.envelope(order))
+        save_order(path := args.dir / KEY_LIST, root.envelope(order))
         if link:
             link.retain({topics.KEYS: root.message(order)})
     print(f"Models are now signed with key {key.id}. Keep {ROOT_KEY} offline: only `rotate` needs it.")

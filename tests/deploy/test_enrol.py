@@ -141,3 +141,24 @@ def test_joining_replaces_the_broker_and_keeps_the_rest_of_the_config(fleet, tmp
     assert path.read_text() == text
     with pytest.raises(InputError, match="are b's, and this station is a"):
         join(fleet.dir / "credentials" / "b", path)
+
+
+def test_moving_the_broker_never_replaces_the_authority_that_stations_trust(fleet):
+    authority = (fleet.dir / "ca.crt").read_bytes()
+    fleet.command("enrol", "d", "--broker", "mqtts://new.example.org")
+    (fleet.dir / "ca.key").unlink()
+    fleet.command("enrol", "e")
+    fleet.command("enrol", "f", "--broker", "mqtts://newer.example.org", status=2)
+    assert (fleet.dir / "ca.crt").read_bytes() == authority
+
+
+def test_lost_laptops_logins_are_renewed(fleet):
+    lost = fleet.login("fleet-technician")
+    fleet.command("revoke", "fleet-technician", "fleet-status")
+    fleet.command("enrol", "fleet-technician", "--role", "technician")
+    fleet.stop()
+    fleet.start()
+    fleet.command("rotate")
+    fleet.command("status")
+    with pytest.raises(InputError, match="Not authorized"), Link(Mqtt(url=fleet.url, **lost)):
+        pass

@@ -1,5 +1,6 @@
 """Updates over a real Mosquitto, from the technician's commands to stations that run the real update code."""
 
+import re
 import time
 from contextlib import ExitStack
 
@@ -8,9 +9,9 @@ import pytest
 from agent.config import Mqtt
 from agent.updates import child, receiver, transfer
 from deploy.link import Link
-from tests.support.basics import wait_for
+from tests.support.basics import ROOT, wait_for
 from tests.support.bundles import MODEL
-from tests.support.fleet import Line, UpdateStation, running, shelved
+from tests.support.fleet import Fleet, Line, UpdateStation, running, shelved
 
 ASSIGNMENT = f"leafcast/a/update/assignment/{MODEL}"
 
@@ -237,3 +238,27 @@ def test_one_stations_nonsense_spoils_neither_the_list_nor_the_terminal(fleet, c
     fleet.command("status")
     out = capsys.readouterr().out
     assert ("\x1b" in out, "humidity: stuck" in out, len(out.splitlines())) == (False, True, 4)
+
+
+def test_rollout_brings_the_key_list_that_the_broker_lacks(fleet, ask, leaf):
+    fleet.command("rotate")
+    with technician(fleet) as link:
+        link.retain({"leafcast-updates/keys": b""})
+    with UpdateStation(fleet.config("a")):
+        assert states(ask("rollout", leaf("1"), "--to", "a")) == ["installed"]
+
+
+def test_rollout_crosses_the_bridge_in_the_manual(fleet, ask, leaf, tmp_path):
+    fleet.command("enrol", "estate-a", "--role", "bridge", "--only", "hill-1")
+    fleet.reload()
+    estate = Fleet(tmp_path / "estate", "hill-1")
+    (estate.dir / "root.pub").write_bytes((fleet.dir / "root.pub").read_bytes())
+    estate.command("enrol", "hill-1")
+    [bridge] = re.findall(r"^connection head-office[^`]*", (ROOT / "docs" / "fleet.md").read_text(), re.MULTILINE)
+    bridge = bridge.replace("broker.example.org:8883", f"127.0.0.1:{fleet.port}")
+    bridge = bridge.replace("/etc/mosquitto/head-office.crt", str(fleet.dir / "ca.crt"))
+    with (estate.folder / "mosquitto.conf").open("a") as config:
+        config.write(bridge.replace("PASSWORD", fleet.login("estate-a")["password"]))
+    with estate, UpdateStation(estate.config("hill-1")):
+        wait_for(lambda: ask("status")["hill-1"]["online"])
+        assert ask("rollout", leaf("1", padding=50_000), "--wait", 20)["hill-1"]["state"] == "installed"

@@ -4,7 +4,7 @@ const [file, outbox] = flow.get(["file", "outbox"]);
 for (const { key, sentAt } of Object.values(outbox)) {
     if (Date.now() - sentAt > REMEMBER_MS) delete outbox[key];
 }
-const lines = Object.values(outbox).map(({ key, alert, sentAt }) => JSON.stringify({ key, alert, sentAt }));
+const lines = Object.values(outbox).map(({ heldUntil, ...lasting }) => JSON.stringify(lasting));
 fs.writeFileSync(`${file}.new`, lines.join("\n"), { flush: true, mode: 0o600 });
 fs.renameSync(`${file}.new`, file);
 return null;
