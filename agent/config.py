@@ -68,6 +68,8 @@ class Mqtt(Table, frozen=True, kw_only=True):
             )
         if sum(given is not None for given in (parts.password, self.password, self.password_file)) > 1:
             raise ValueError("give the password once: in the url, as `password`, or as `password_file`")
+        if (parts.password or self.password or self.password_file) and not (self.username or parts.username):
+            raise ValueError("a password needs its `username`")
         if not self.tls and (self.ca_file or self.cert_file):
             raise ValueError("certificates are given but the url is not encrypted; start it with mqtts://")
         if self.key_file and not self.cert_file:

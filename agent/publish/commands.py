@@ -1,6 +1,7 @@
 """Field work sent to `command/…`. Each message gets one reply: success, or the reason."""
 
 import hashlib
+import logging
 import sqlite3
 from typing import Any
 
@@ -10,6 +11,7 @@ from agent.advice.fieldwork import MAX_ID, Fieldwork
 from agent.config import Config
 from agent.publish import topics
 from agent.store import entries
+from agent.store.damage import is_damage
 from agent.store.database import Database
 from agent.store.entries import Kind
 from agent.store.outbox import Letter, Priority
@@ -19,6 +21,8 @@ from firmware_bridge.errors import InputError
 MAX_BYTES = 8192  # a full scouting with a long note is under 2,000
 KINDS: dict[str, Kind] = {"scout": "scouting", "sprayed": "spray", "snooze": "snooze"}
 REDELIVERY_S = 6 * HOUR
+
+log = logging.getLogger(__name__)
 
 
 def answer(config: Config, database: Database, name: str, payload: bytes, retained: bool, now: float) -> Letter:
@@ -39,6 +43,11 @@ def answer(config: Config, database: Database, name: str, payload: bytes, retain
         reply["reason"] = str(error)[:500]
     except (sqlite3.OperationalError, OSError) as error:
         reply["reason"] = f"the station could not store it ({error}); see its health, and send it again"
+    except Exception as error:  # the broker would hand a command that ends the process to every restart
+        if is_damage(error):
+            raise
+        log.exception("A command could not be handled")
+        reply["reason"] = "the station could not make sense of it; see its log"
     return Letter(topics.REPLY, msgspec.json.encode(reply), Priority.ADVICE)
 
 

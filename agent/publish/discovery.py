@@ -1,11 +1,11 @@
-"""The message by which Home Assistant finds the station. Keys are in its short forms, to spare a metered link."""
+"""The message by which Home Assistant finds the station. Most keys are in its short forms, to spare a metered link."""
 
+import hashlib
 from collections.abc import Iterable
 from typing import Any, get_args
 
 import msgspec
 
-from agent import __version__
 from agent.advice.advice import VALID_S, State
 from agent.config import Config
 from agent.publish import topics
@@ -32,12 +32,38 @@ SENSORS = {
 }
 STATES = list(get_args(State))
 WEATHER_LAPSES_S = 2 * 3600  # longer than the longest record
+MAX_STATE = 255  # characters; Home Assistant shows a longer state as unknown
 
 Component = dict[str, Any]
 
 
 def _sensor(name: str, topic: str, value: str, **more: Any) -> Component:
     return {"platform": "sensor", "name": name, "stat_t": topic, "val_tpl": f"{{{{ {value} }}}}", **more}
+
+
+def _key(kind: str, name: str) -> str:
+    """A name may hold any letter, and a component's id only ASCII."""
+    return f"{kind}_{hashlib.sha256(name.encode()).hexdigest()[:12]}"
+
+
+def _advice(name: str, topic: str) -> dict[str, Component]:
+    """The state, for automations, and the sentence, for people. A removed block's message is empty."""
+    if_current = "if value and as_datetime(value_json.valid_until) > now() else None"
+    return {
+        _key("advice", name): _sensor(
+            name,
+            topic,
+            f"value_json.state {if_current}",
+            dev_cla="enum",
+            options=STATES,
+            json_attr_t=topic,
+            json_attr_tpl="{{ value or '{}' }}",
+            exp_aft=VALID_S,
+        ),
+        _key("text", name): _sensor(
+            f"{name} advice", topic, f"value_json.text | truncate({MAX_STATE}, leeway=0) {if_current}", exp_aft=VALID_S
+        ),
+    }
 
 
 def components(config: Config, fields: Iterable[str]) -> dict[str, Component]:
@@ -61,14 +87,8 @@ def components(config: Config, fields: Iterable[str]) -> dict[str, Component]:
     health = at(topics.HEALTH)
     for block in config.blocks:
         for model in block.models:
-            topic = at(topics.advice(block.id, model))
-            state = "value_json.state if as_datetime(value_json.valid_until) > now() else 'unknown'"
-            # An id may hold any letter, and a component's only ASCII. Punycode keeps distinct ids distinct.
-            key = f"advice_{len(block.id)}_{f'{block.id}_{model}'.encode('punycode').decode().rstrip('-')}"
-            found[key] = _sensor(
-                f"{block.id} {model}", topic, state, dev_cla="enum", options=STATES, json_attr_t=topic, exp_aft=VALID_S
-            )
-            found[f"model_{model.encode('punycode').decode().rstrip('-')}"] = _sensor(
+            found |= _advice(f"{block.id} {model}", at(topics.advice(block.id, model)))
+            found[_key("model", model)] = _sensor(
                 f"{model} version", health, f"value_json.models.get('{model}')", ent_cat="diagnostic"
             )
     found["alert"] = {
@@ -80,6 +100,7 @@ def components(config: Config, fields: Iterable[str]) -> dict[str, Component]:
         " | to_json }}",
     }
     found["health"] = _sensor("Health", health, "value_json.state", json_attr_t=health)
+    found["version"] = _sensor("Leafcast version", health, "value_json.agent", ent_cat="diagnostic")
     found["clock"] = _sensor("Clock", health, "value_json.clock", ent_cat="diagnostic")
     found["backlog"] = _sensor("Messages waiting", health, "value_json.backlog", ent_cat="diagnostic")
     found["disk"] = _sensor(
@@ -87,16 +108,17 @@ def components(config: Config, fields: Iterable[str]) -> dict[str, Component]:
     )
     return {
         key: {name: value for name, value in component.items() if value is not None}
-        | {"unique_id": f"leafcast_{config.station.id}_{key}"}
+        | {"unique_id": f"leafcast/{config.station.id}/{key}"}
         for key, component in found.items()
     }
 
 
 def letter(config: Config, entities: dict[str, Component]) -> Letter:
+    """It holds no version: on any change to it, Home Assistant marks advice unavailable until the next is sent."""
     station = config.station.id
     message = {
-        "device": {"identifiers": [f"leafcast_{station}"], "name": station, "model": "Leafcast", "sw": __version__},
-        "origin": {"name": "Leafcast", "sw": __version__},
+        "device": {"identifiers": [f"leafcast_{station}"], "name": station, "model": "Leafcast"},
+        "origin": {"name": "Leafcast"},
         "availability_topic": topics.absolute(station, topics.STATUS),
         "qos": 1,
         "components": entities,

@@ -16,7 +16,9 @@ def advice(block: str, model: str) -> str:
 
 
 def discovery(station_id: str) -> str:
-    return f"{HOME_ASSISTANT}device/{station_id}/config"
+    """Home Assistant ignores a topic that is not ASCII."""
+    name = station_id if station_id.isascii() else f"xn--{station_id.encode('punycode').decode()}"
+    return f"{HOME_ASSISTANT}device/{name}/config"
 
 
 def absolute(station_id: str, topic: str) -> str:

@@ -63,7 +63,8 @@ class Broadcast:
 
     def report(self, findings: Findings, wall: float, monotonic: float) -> None:
         """Send the health if it has changed, a backlog has drained, or it is due."""
-        if self._health is None or self._health[0] != findings or (self._health[1] and not self._courier.backlog()):
+        drained = self._health and self._health[1] and self._courier.idle and not self._courier.backlog()
+        if drained or self._health is None or self._health[0] != findings:
             self._health_due = self._health_at + HEALTH_GAP_S
         if monotonic >= self._health_due:
             now = health.measure(self._config, self._keeper.database, findings, wall, self._courier.backlog())

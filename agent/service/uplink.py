@@ -42,6 +42,7 @@ class Uplink(Publisher):
 
     def speak(self, findings: Findings, wall: float) -> None:
         if self.connected:
+            self.send(wall)  # first, so that an idle courier means a drained backlog
             self.broadcast.report(findings, wall, time.monotonic())
             self.send(wall)
 

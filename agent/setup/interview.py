@@ -66,9 +66,9 @@ class Interview:
         args = self._args
         ports = probe.list_ports() if args.port is None else []
         if args.port is None:
-            print("Serial ports:" if ports else "No serial port is plugged in.", file=sys.stderr)
+            print("Serial ports:" if ports else "No serial port is plugged in.")
         for number, found in enumerate(ports, 1):
-            print(f"  {number}. {found.path} ({found.description})", file=sys.stderr)
+            print(f"  {number}. {found.path} ({found.description})")
         numbered = {str(number): found.path for number, found in enumerate(ports, 1)}
         port = self._ask(args.port, "The station's port (number or path; blank for none)", lambda t: numbered.get(t, t))
         if port is None:

@@ -3,7 +3,7 @@
 import os
 import subprocess
 import time
-from datetime import datetime
+from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo
 
 from firmware_bridge.simulator import VirtualStation
@@ -11,6 +11,12 @@ from tests.support.basics import BIN, mild_weather, run, wait_for, write_config
 
 ZONE = ZoneInfo("Asia/Shanghai")
 YOUNG_CANOPY = ("disease_index=30", "bud=10", "bronze=40", "light_green=40", "mature=10")
+TOPIC = "leafcast/hill-1"
+
+
+def in_season():
+    """A block's setting that puts today ten days into its season."""
+    return f'season_start = "{datetime.now(ZONE) - timedelta(10):%m-%d}"'.replace("02-29", "02-28")
 
 
 class Agent:
@@ -26,7 +32,7 @@ class Agent:
         tables = f'[[source]]\nprotocol = "{protocol}"\nport = "{folder / "port"}"\n{source}\n'
         if broker:
             tables += f'[mqtt]\nurl = "{broker.url}"\n{mqtt}\n'
-        self.config = write_config(folder, tables + extra, **options)
+        self.config = write_config(folder, tables + extra, **{"settings": in_season()} | options)
         self.env = os.environ | dict(env)
         self.process = None
 

@@ -1,0 +1,41 @@
+import json
+
+import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+
+from agent.config import Block, Config, Station
+from agent.publish.commands import answer
+from agent.store import entries
+from agent.store.database import Database
+from tests.support.schemas import validate
+
+STATION = Station(id="hill-1", latitude=0, longitude=0, timezone="UTC")
+CONFIG = Config(station=STATION, blocks=[Block(id="north", area_ha=12, models=["rubber-mildew"])])
+MIDNIGHT = 1_772_582_400
+KEYS = ["id", "time", "replaces", "dose", "area_ha", "models", "note", "days", "disease_index", "bud", "grade_3"]
+VALUES = st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=9) | st.lists(st.text(max_size=3))
+
+
+def ask(database, name, fields, now=MIDNIGHT):
+    return json.loads(answer(CONFIG, database, name, json.dumps(fields).encode(), False, now).payload)
+
+
+@pytest.mark.parametrize(("later_s", "sprays"), [(5, 1), (120, 1), (7 * 86400, 2)])
+def test_bare_command_is_one_spray_across_midnight_and_a_new_one_next_week(later_s, sprays):
+    database = Database()
+    for now in (MIDNIGHT - 60, MIDNIGHT - 60 + later_s):
+        assert ask(database, "sprayed", {"block": "north", "dose": 15}, now)["ok"]
+    assert len(entries.standing(database)) == sprays
+
+
+@settings(max_examples=300)
+@example("sprayed", {"dose": 10**400})
+@example("sprayed", {"dose": 9, "time": "1900-01-01T00:00+23:59"})
+@given(st.sampled_from(["scout", "sprayed", "snooze"]), st.dictionaries(st.sampled_from(KEYS), VALUES, max_size=3))
+def test_any_command_is_stored_or_refused_with_its_own_reason(name, fields):
+    database = Database()
+    reply = ask(database, name, {"block": "north"} | fields)
+    validate("reply", reply)
+    assert len(entries.standing(database)) == reply["ok"]
+    assert "see its log" not in reply.get("reason", "")

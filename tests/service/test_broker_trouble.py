@@ -1,0 +1,120 @@
+"""A broker that is down, forgetful, frozen or choosy."""
+
+import json
+import signal
+import subprocess
+
+import pytest
+
+from agent.store import outbox
+from agent.store.database import Database
+from tests.support.basics import program, wait_for
+from tests.support.broker import Broker, Subscriber
+from tests.support.station import TOPIC, YOUNG_CANOPY, Agent
+
+
+def status(agent):
+    return json.loads(agent.command("status", "--json").stdout)
+
+
+def waiting(agent):
+    with Database(agent.data) as database:
+        return outbox.count(database)
+
+
+def test_all_that_was_stored_in_an_outage_arrives_after_a_kill_and_alerts_first(tmp_path, broker, heard):
+    broker.stop()
+    with Agent(tmp_path, broker) as agent:
+        count = agent.play(days=8)
+        agent.command("scout", "north", *YOUNG_CANOPY)
+        wait_for(lambda: [each["state"] for each in status(agent)["advice"]] == ["act"])
+        agent.kill()
+        broker.start()
+        agent.start()
+        wait_for(lambda: len(heard.payloads(f"{TOPIC}/weather")) >= count)
+        wait_for(lambda: waiting(agent) <= 1)
+        wait_for(lambda: heard.payloads(f"{TOPIC}/health")[-1]["backlog"] == 0)
+    kinds = [message.topic.split("/")[2] for message in heard.messages if message.topic.endswith(("alert", "weather"))]
+    assert kinds == sorted(kinds) and kinds.count("weather") == count
+    assert heard.payloads(f"{TOPIC}/alert")[-1]["state"] == "act"
+    assert {advice["state"] for advice in heard.payloads(f"{TOPIC}/advice/#")} == {"act"}  # none that was superseded
+    assert agent.log.count("WARNING The broker") == 1
+
+
+def test_retained_messages_come_back_after_the_broker_forgets_them(tmp_path):
+    with Broker(tmp_path, persistent=False) as broker, Agent(tmp_path, broker):
+        with Subscriber(broker) as heard:
+            before = heard.wait(f"{TOPIC}/advice/#")
+        broker.stop()
+        broker.start()
+        with Subscriber(broker) as heard:
+            assert heard.wait(f"{TOPIC}/advice/#") == before
+            assert heard.wait(f"{TOPIC}/status") == "online"
+            assert heard.wait(f"{TOPIC}/health") and heard.wait("homeassistant/device/+/config")
+
+
+def test_half_open_link_is_noticed_and_loses_nothing(tmp_path, broker, heard):
+    with Agent(tmp_path, broker, mqtt="keepalive_seconds = 2") as agent:
+        heard.wait(f"{TOPIC}/health")
+        broker.process.send_signal(signal.SIGSTOP)
+        try:
+            count = agent.play(days=1)
+            wait_for(lambda: "stopped answering" in agent.log)
+        finally:
+            broker.process.send_signal(signal.SIGCONT)
+        wait_for(lambda: len({record["time"] for record in heard.payloads(f"{TOPIC}/weather")}) == count)
+
+
+def test_refused_topic_holds_up_nothing_and_is_sent_once_allowed(tmp_path):
+    with Broker(tmp_path, acl=f"topic readwrite #\ntopic deny {TOPIC}/alert\n") as broker:
+        with Subscriber(broker) as heard, Agent(tmp_path, broker) as agent:
+            wait_for(lambda: "does not take alert (Not authorized)" in agent.log)
+            count = agent.play(days=1)
+            wait_for(lambda: len(heard.payloads(f"{TOPIC}/weather")) == count)
+            (broker.folder / "acl").write_text("topic readwrite #\n")
+            broker.process.send_signal(signal.SIGHUP)
+            assert heard.wait(f"{TOPIC}/alert")["state"] == "unknown"
+            wait_for(lambda: "No longer so: The broker does not take" in agent.log)
+
+
+@pytest.mark.parametrize(
+    ("limit", "version"), [("max_packet_size", "5"), ("message_size_limit", "5"), ("max_packet_size", '"3.1.1"')]
+)
+def test_oversize_message_holds_up_nothing_and_is_kept(tmp_path, limit, version):
+    with Broker(tmp_path, extra=f"{limit} 1500") as broker, Subscriber(broker) as heard:
+        agent = Agent(tmp_path, broker, mqtt=f"version = {version}\nhome_assistant = false")
+        with Database(agent.data) as database:
+            outbox.add(database, "big", b"x" * 2000, outbox.Priority.ALERT)
+        with agent:
+            count = agent.play(days=1)
+            wait_for(lambda: len({record["time"] for record in heard.payloads(f"{TOPIC}/weather")}) == count)
+            heard.wait(f"{TOPIC}/alert")
+            assert "does not take big" in agent.log
+    with Database(agent.data) as database:
+        assert outbox.topics(database, outbox.Priority.ALERT) == {"big"}
+
+
+def test_huge_command_is_refused_under_the_old_protocol_too(tmp_path, broker, heard):
+    with Agent(tmp_path, broker, mqtt='version = "3.1.1"'):
+        heard.wait(f"{TOPIC}/health")
+        heard.publish(f"{TOPIC}/command/scout", b"x" * 20_000_000)
+        assert "limit" in heard.wait(f"{TOPIC}/reply")["reason"]
+
+
+def test_tls_and_password_work_and_the_password_stays_out_of_all_output(tmp_path):
+    certificate, key, secret = tmp_path / "broker.crt", tmp_path / "broker.key", "s3cret-w0rd"
+    request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test -addext"
+    words = [*request.split(), "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", certificate]
+    subprocess.run([program("openssl"), *words], check=True, capture_output=True)
+    with Broker(tmp_path, users={"hill-1": secret}, extra=f"certfile {certificate}\nkeyfile {key}") as broker:
+        broker.url = f"mqtts://hill-1:{secret}@127.0.0.1:{broker.port}"
+        with Subscriber(broker, username="hill-1", password=secret, ca_file=certificate) as heard:
+            with Agent(tmp_path, broker) as agent:
+                wait_for(lambda: "certificate is not trusted" in agent.log)
+                shown = agent.command("status").stdout + agent.command("check", status=2).stdout
+            with Agent(tmp_path, broker, mqtt='ca_file = "broker.crt"') as agent:
+                count = agent.play(days=2)
+                wait_for(lambda: len(heard.payloads(f"{TOPIC}/weather")) == count)
+    assert "chmod 600" in shown
+    assert secret not in shown + agent.log
+    assert not any(secret.encode() in path.read_bytes() for path in agent.data.iterdir() if path.is_file())

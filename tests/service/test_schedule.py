@@ -1,0 +1,48 @@
+import pytest
+
+from agent.service.clock import Clock
+from agent.service.schedule import Schedule
+
+
+class Time:
+    monotonic, offset = 0.0, 1e9
+
+
+@pytest.fixture
+def time():
+    return Time()
+
+
+@pytest.fixture
+def schedule(time):
+    schedule = Schedule(Clock(lambda: time.monotonic + time.offset, lambda: time.monotonic))
+    assert schedule.take_due()
+    return schedule
+
+
+def due_times(schedule, time, seconds, each_second=lambda: None):
+    found = []
+    for time.monotonic in range(1, seconds + 1):
+        each_second()
+        found += [time.monotonic] * schedule.take_due()
+    return found
+
+
+def test_forecasts_are_hourly_while_live_records_come(schedule, time):
+    assert due_times(schedule, time, 7200, lambda: schedule.settle(begin=False)) == [3600, 7200]
+
+
+def test_endless_backlog_does_not_put_forecasts_off_for_ever(schedule, time):
+    assert due_times(schedule, time, 70, lambda: schedule.settle(begin=True)) == [31, 62]
+
+
+def test_request_is_not_put_off_by_a_backlog(schedule):
+    schedule.request()
+    schedule.settle(begin=True)
+    assert schedule.take_due()
+
+
+@pytest.mark.parametrize("step_s", [-86400, 86400])
+def test_setting_the_clock_brings_a_forecast_and_stalls_none(schedule, time, step_s):
+    time.offset += step_s
+    assert due_times(schedule, time, 3700) == [2, 3602]

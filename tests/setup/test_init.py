@@ -1,0 +1,86 @@
+import os
+import pty
+import subprocess
+import threading
+
+import pytest
+
+from agent.config import load_config
+from firmware_bridge.simulator import VirtualStation
+from tests.support.basics import BIN, run
+
+PLACE = ("--id", "hill-1", "--latitude", "19.5", "--longitude", "109.5", "--timezone", "Asia/Shanghai")
+
+
+def init(folder, *words, status=0):
+    return run("init", *words, cwd=folder, status=status, stdin=subprocess.DEVNULL)
+
+
+def test_flags_give_a_config_whose_password_is_private(tmp_path):
+    source = ("--port", tmp_path / 'odd "port"', "--protocol", "davis")
+    blocks = ("--block", "东坡:12,5:rubber-mildew", "--set", "season_start=02-01")
+    result = init(tmp_path, *PLACE, *source, *blocks, "--mqtt", "mqtt://me:p%40ss@127.0.0.1:1884")
+    config = load_config(tmp_path / "leafcast.toml")
+    assert config.mqtt.credentials() == ("me", "p@ss")
+    assert (config.sources[0].port, config.blocks[0].area_ha) == (str(source[1]), 12.5)
+    assert config.blocks[0].settings == {"season_start": "02-01"}
+    assert "?key=" in result.stdout
+    assert not any(word in result.stdout + (tmp_path / "leafcast.toml").read_text() for word in ("p%40ss", "p@ss"))
+    assert {path.stat().st_mode & 0o777 for path in tmp_path.rglob("*") if path.is_file()} == {0o600}
+
+
+def test_existing_config_is_left_alone(tmp_path):
+    (tmp_path / "leafcast.toml").write_text("mine")
+    assert "exists" in init(tmp_path, *PLACE, status=2).stderr
+    assert (tmp_path / "leafcast.toml").read_text() == "mine"
+
+
+def test_with_no_terminal_the_position_is_left_blank_and_not_guessed(tmp_path):
+    assert "fill in latitude, longitude" in init(tmp_path).stdout
+    assert "latitude" in run("status", cwd=tmp_path, status=2).stderr
+    path = tmp_path / "leafcast.toml"
+    heading, rest = path.read_text().split("\n", 1)
+    path.write_text(rest.replace("\n# ", "\n"))
+    assert load_config(path).blocks[0].id == "north"
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        (("--latitude", "109.5"), "not a position"),
+        (("--timezone", "Beijing"), "unknown timezone"),
+        (("--block", "north:12:rubber"), "rubber-mildew"),
+        (("--block", "a:1:rubber-mildew", "--block", "A:1:rubber-mildew"), "its own"),
+        (("--block", "a:1:rubber-mildew", "--set", "colour=red"), "unknown setting"),
+        (("--mqtt", "http://me:secret@127.0.0.1"), "mqtt://"),
+    ],
+)
+def test_bad_answer_is_named_and_nothing_is_written(tmp_path, words, cause):
+    message = init(tmp_path, *PLACE, *words, status=2).stderr
+    assert cause in message and "secret" not in message and len(message.splitlines()) == 1
+    assert not list(tmp_path.iterdir())
+
+
+def test_on_a_terminal_it_asks_again_after_a_slip_and_finds_the_protocol(tmp_path):
+    answers = ["hill-1", "north", "11,4 S", "61.4°W", "america/porto velho", tmp_path / "port", "", "a", "3 ha", "", ""]
+    keyboard, terminal = pty.openpty()
+    os.write(keyboard, "".join(f"{answer}\n" for answer in answers).encode())
+    done = threading.Event()
+    with VirtualStation("jsonl", tmp_path / "port") as station:
+
+        def chatter():
+            while not done.wait(0.05):
+                station.send({"temperature": 20})
+
+        threading.Thread(target=chatter, daemon=True).start()
+        result = subprocess.run(
+            [BIN / "leafcast", "init"], cwd=tmp_path, stdin=terminal, capture_output=True, timeout=90
+        )
+        done.set()
+    os.close(keyboard)
+    os.close(terminal)
+    assert b"not a position" in result.stdout, result.stderr
+    config = load_config(tmp_path / "leafcast.toml")
+    station = config.station
+    assert (station.latitude, station.longitude, station.timezone) == (-11.4, -61.4, "America/Porto_Velho")
+    assert (config.sources[0].protocol, config.mqtt, config.blocks[0].models) == ("jsonl", None, ["rubber-mildew"])
