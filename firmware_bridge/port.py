@@ -134,4 +134,6 @@ def explain(error: Exception) -> str:
         return "permission denied; add this user to the dialout group and log in again"
     if code in (errno.EAGAIN, errno.EBUSY):
         return "the port is in use; stop the other program, such as WeeWX or a running Leafcast"
+    if code == errno.EIO or "disconnected" in str(error) or "Input/output error" in str(error):
+        return "the port went away; check the adapter's plug, and that no other program reads it"
     return f"the port failed ({error}); check the cable, the adapter and the port's name"
