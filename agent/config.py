@@ -3,7 +3,7 @@
 import tomllib
 from collections import Counter
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 from urllib.parse import unquote, urlsplit
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
@@ -11,7 +11,7 @@ import msgspec
 from msgspec import Meta, Struct, field
 
 from firmware_bridge.errors import InputError
-from firmware_bridge.source import Source
+from firmware_bridge.source import Protocol, Source
 
 FORMAT = 1
 MAX_BYTES = 1 << 20
@@ -158,6 +158,8 @@ def explain(error: msgspec.DecodeError) -> str:
     text = text.replace("Object missing required field", "missing key")
     if "matching regex '^\\\\w[" in text:
         return f"{ID_RULE} - at {text.rpartition(' - at ')[2]}"
+    if text.endswith(".protocol`"):
+        return f"{text}; choose from: {', '.join(get_args(Protocol))}"
     if "matching regex '^RW" in text:
         return f"give the public key itself, the second line of its .pub file - at {text.rpartition(' - at ')[2]}"
     return text
@@ -176,8 +178,13 @@ def parse_config(table: dict[str, Any], path: Path) -> Config:
     table.setdefault("station", {})
     if isinstance(table["station"], dict):
         table["station"].setdefault("data_dir", "data")
+    for source in table["source"] if isinstance(table.get("source"), list) else ():
+        if isinstance(source, dict) and isinstance(source.get("protocol"), str):
+            source["protocol"] = source["protocol"].strip().lower()
     try:
-        config = msgspec.convert(table, Config, dec_hook=lambda _, value: folder / Path(value).expanduser())
+        config = msgspec.convert(
+            table, Config, strict=False, dec_hook=lambda _, value: folder / Path(value).expanduser()
+        )
         ZoneInfo(config.station.timezone)
     except msgspec.ValidationError as error:
         raise InputError(f"{path}: {explain(error)}") from None

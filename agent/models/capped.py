@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 import resource
 import runpy
 import signal
@@ -34,10 +35,11 @@ def run_capped(module: str, request: bytes, seconds: float) -> bytes:
         return child.stdout
     if child.returncode < 0:
         raise ChildFailed(f"it crashed: {signal.strsignal(-child.returncode)}")
-    last_line = child.stderr.decode(errors="replace").strip().rpartition("\n")[2][:300]
+    last_line = child.stderr.decode(errors="replace").strip().rpartition("\n")[2]
     if any(sign in last_line for sign in ("MemoryError", "bad_alloc", "Failed to allocate")):
         raise ChildFailed(f"it needed more than {MAX_MEMORY_BYTES >> 20} MiB of memory")
-    raise ChildFailed(last_line or f"it ended with status {child.returncode}")
+    cause = re.sub(r"^(\w+\.)+\w+: ", "", last_line)[:300]  # a class's full name is no help to a grower
+    raise ChildFailed(cause or f"it ended with status {child.returncode}")
 
 
 def _become(module: str, seconds: int) -> None:

@@ -7,6 +7,7 @@ import msgspec
 
 from agent import __version__
 from agent.advice.advice import Advice, State
+from agent.advice.alerts import digest
 from agent.config import Station
 from agent.language.messages import Message, say
 from agent.publish import topics
@@ -34,8 +35,13 @@ def alert(station: Station, changed: Advice, alert_id: str) -> Letter:
     return Letter(topics.ALERT, msgspec.json.encode(changed.payload(station, alert_id)), Priority.ALERT)
 
 
-def station_alert(station: Station, time: int, problem: str, message: Message, state: State = "unknown") -> Letter:
-    """An alert about the station itself, shaped like any other so that one flow forwards both."""
+def station_alert(
+    station: Station, time: int, problem: str, message: Message, occasion: object, state: State = "unknown"
+) -> Letter:
+    """An alert about the station itself, shaped like any other so that one flow forwards both.
+
+    Its id follows from the `occasion`.
+    """
     notice = Advice(
         time=time,
         block=station.id,  # so that the text opens with it
@@ -46,7 +52,7 @@ def station_alert(station: Station, time: int, problem: str, message: Message, s
         action=message,
         reasons=[message],
     )
-    payload = notice.payload(station, f"{station.id}/{problem}/{time}") | {"block": "", "problem": problem}
+    payload = notice.payload(station, digest(station.id, problem, occasion)) | {"block": "", "problem": problem}
     return Letter(topics.ALERT, msgspec.json.encode(payload), Priority.ALERT)
 
 

@@ -7,6 +7,8 @@ from agent.config import Station
 from agent.publish import payloads
 from agent.service.health import Problem
 from agent.service.keeper import Keeper
+from agent.store import weather
+from agent.weather.times import local_date
 
 KEY = "problems"
 EPISODE_S = 3600  # a problem that returns sooner than this is the same one
@@ -38,7 +40,9 @@ class Monitor:
                     log.warning("%s", problem.message.render())
             if problem.urgent and key not in alerted:
                 alerted = alerted | {key}
-                self._keeper.post(payloads.station_alert(self._station, int(wall), key, problem.message))
+                # Stored facts, so that the id is the same after a restart on a disk that could not note the alert.
+                occasion = local_date(wall, self._station.zone), weather.record_span(self._keeper.database)
+                self._keeper.post(payloads.station_alert(self._station, int(wall), key, problem.message, occasion))
         for key in [key for key, seen in self._last_seen.items() if monotonic - seen > EPISODE_S]:
             del self._last_seen[key]
             self._logged.pop(key, None)

@@ -35,7 +35,6 @@ from agent.weather.times import HOUR
 from firmware_bridge.errors import InputError
 
 LONGEST_WAIT_S = 60
-CACHE_KIB = 200  # SQLite's default would grow to 2 MB over a season
 REBUILD_GAP_S = 5  # damage that is back this soon is beyond the recorder, so it ends and is restarted
 
 log = logging.getLogger(__name__)
@@ -209,7 +208,6 @@ class Service:
             # An empty stand-in that refuses every write, like the disk: records wait, and the alert goes out.
             self._database, rebuilt = Database(), None
             self._database.execute("PRAGMA query_only = ON")
-        self._database.execute(f"PRAGMA cache_size = -{CACHE_KIB}")
         return rebuilt is not None
 
     def _connect_station(self) -> None:

@@ -1,11 +1,12 @@
 """The recorder's side of MQTT: what to do with each message that comes, and what to say when the link is up."""
 
 import time
+from collections import deque
 from collections.abc import Iterator
 
 from agent.config import Config
 from agent.publish import commands, topics
-from agent.publish.connection import Incoming
+from agent.publish.connection import Incoming, Opened
 from agent.publish.courier import Courier
 from agent.publish.publisher import Publisher
 from agent.service import problems
@@ -22,6 +23,7 @@ class Uplink(Publisher):
         super().__init__(config.mqtt, config.station, courier, events.background)
         self._config = config
         self._keeper = keeper
+        self._unhandled: deque[Opened | Incoming] = deque()
         self.broadcast = Broadcast(config, keeper, courier)
 
     def problems(self) -> Iterator[Problem]:
@@ -32,13 +34,17 @@ class Uplink(Publisher):
         return min(link_s, self.broadcast.health_due_in(time.monotonic())) if self.connected else link_s
 
     def listen(self, receiver: Receiver, wall: float) -> None:
-        for event in self.receive():
+        if not self._unhandled:
+            self._unhandled.extend(self.receive())
+        while self._unhandled:
+            event = self._unhandled[0]  # left in place if the database turns out damaged, for after the rebuild
             if isinstance(event, Incoming):
                 self._route(event, receiver, wall)
                 self.acknowledge(event)  # only now, so that a command is stored before the broker forgets it
             else:
                 self.broadcast.restore(wall)
                 receiver.connected()
+            self._unhandled.popleft()
 
     def speak(self, findings: Findings, wall: float) -> None:
         if self.connected:

@@ -26,7 +26,7 @@ def broker(config: Config, database: Database, state: Health, edited: float, sen
         )
         return
     test = say("This is a test alert. Nothing needs doing.")
-    alert = payloads.station_alert(config.station, state.time, "test", test, "ok") if send_alert else None
+    alert = payloads.station_alert(config.station, state.time, "test", test, time.time(), "ok") if send_alert else None
     # A broker allows the station one connection, and a second would throw the running one off.
     if state.broker == "connected" and edited < state.started:
         yield Result("broker", "ok", f"the running station is connected to {config.mqtt.address}")

@@ -103,7 +103,7 @@ def test_every_letter_is_accepted_exactly_once_whatever_the_order_of_events(step
 def test_alert_that_lapsed_on_the_way_says_so_and_keeps_its_id(hours, expired):
     station = Station(id="hill-1", latitude=0, longitude=0, timezone="UTC")
     issued = 1_772_622_000  # 4 March 2026, 11:00
-    payload = payloads.station_alert(station, issued, "disk", say("The disk is full.")).payload
+    payload = payloads.station_alert(station, issued, "disk", say("The disk is full."), issued).payload
     sent = json.loads(payloads.as_of(payload, issued + hours * 3600, station))
     validate("alert", sent)
     assert sent.get("expired", False) == sent["text"].startswith("Expired, from 4 Mar") == expired

@@ -66,15 +66,15 @@ def test_half_open_link_is_noticed_and_loses_nothing(tmp_path, broker, heard):
 
 
 def test_refused_topic_holds_up_nothing_and_is_sent_once_allowed(tmp_path):
-    with Broker(tmp_path, acl=f"topic readwrite #\ntopic deny {TOPIC}/alert\n") as broker:
-        with Subscriber(broker) as heard, Agent(tmp_path, broker) as agent:
-            wait_for(lambda: "does not take alert (Not authorized)" in agent.log)
-            count = agent.play(days=1)
-            wait_for(lambda: len(heard.payloads(f"{TOPIC}/weather")) == count)
-            (broker.folder / "acl").write_text("topic readwrite #\n")
-            broker.process.send_signal(signal.SIGHUP)
-            assert heard.wait(f"{TOPIC}/alert")["state"] == "unknown"
-            wait_for(lambda: "No longer so: The broker does not take" in agent.log)
+    acl = f"topic readwrite #\ntopic deny {TOPIC}/alert\n"
+    with Broker(tmp_path, acl=acl) as broker, Subscriber(broker) as heard, Agent(tmp_path, broker) as agent:
+        wait_for(lambda: "does not take alert (Not authorized)" in agent.log)
+        count = agent.play(days=1)
+        wait_for(lambda: len(heard.payloads(f"{TOPIC}/weather")) == count)
+        (broker.folder / "acl").write_text("topic readwrite #\n")
+        broker.process.send_signal(signal.SIGHUP)
+        assert heard.wait(f"{TOPIC}/alert")["state"] == "unknown"
+        wait_for(lambda: "No longer so: The broker does not take" in agent.log)
 
 
 @pytest.mark.parametrize(

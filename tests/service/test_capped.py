@@ -18,6 +18,7 @@ def test_child_gets_the_request_and_gives_its_output(module):
     [
         ("while True: pass", 0.5, "did not finish within 0.5 s"),
         ("bytearray(1 << 30)", 30, "more than 400 MiB"),
+        ("raise ValueError('x' * 400 + 'Failed to allocate')", 30, "more than 400 MiB"),
         ("import os; os.abort()", 30, "crashed: Abort"),
         ("raise ValueError('no such node')", 30, "ValueError: no such node"),
     ],

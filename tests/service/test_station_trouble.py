@@ -3,6 +3,7 @@
 import resource
 import time
 from datetime import datetime, timedelta
+from unittest.mock import ANY
 
 from agent.models.bundle import read_bundle
 from agent.models.catalog import STARTERS
@@ -64,15 +65,18 @@ def test_full_disk_is_alerted_and_records_wait_for_room(tmp_path, broker, heard)
     assert len(agent.command("export", "weather").stdout.splitlines()) == count + 1
 
 
-def test_disk_that_is_full_at_the_start_is_alerted_too(tmp_path, broker, heard):
+def test_disk_that_is_full_at_the_start_is_alerted_under_one_id(tmp_path, broker, heard):
     with Agent(tmp_path, broker) as agent:
         agent.stop()
         agent.start(preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, NO_ROOM))
         heard.wait(f"{TOPIC}/alert", problem="disk")
+        agent.kill()
+        agent.start(preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, NO_ROOM))
+        wait_for(lambda: len(alerts_about(heard, "disk")) > 1)
         count = agent.play(days=1)
         resource.prlimit(agent.process.pid, resource.RLIMIT_FSIZE, ROOM)
         wait_for(lambda: len(heard.payloads(f"{TOPIC}/weather")) == count)
-    assert len(alerts_about(heard, "disk")) == 1
+    assert len({alert["id"] for alert in alerts_about(heard, "disk")}) == 1
 
 
 def test_database_lost_while_running_is_rebuilt_with_its_sprays_and_reported(tmp_path, broker, heard):
@@ -85,6 +89,15 @@ def test_database_lost_while_running_is_rebuilt_with_its_sprays_and_reported(tmp
         wait_for(lambda: agent.station.send({"temperature": 20.5}) or heard.payloads(f"{TOPIC}/weather"))
         assert len(agent.command("export", "sprays").stdout.splitlines()) == 2
     assert len(alerts_about(heard, "database")) == 1
+
+
+def test_command_that_meets_the_damage_is_stored_after_the_rebuild(tmp_path, broker, heard):
+    with Agent(tmp_path, broker) as agent:
+        heard.wait(f"{TOPIC}/health", backlog=0, models={"rubber-mildew": ANY})
+        (agent.data / "leafcast.db").unlink()
+        heard.publish(f"{TOPIC}/command/sprayed", {"block": "north", "dose": 9})
+        assert heard.wait(f"{TOPIC}/reply")["ok"]
+        assert len(agent.command("export", "sprays").stdout.splitlines()) == 2
 
 
 def test_clock_behind_the_stored_weather_gives_unknown(tmp_path, broker, heard):

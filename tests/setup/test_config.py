@@ -39,3 +39,10 @@ def test_newer_format_is_refused(tmp_path):
     path.write_text("format = 2\n" + path.read_text())
     with pytest.raises(InputError, match="upgrade"):
         load_config(path)
+
+
+def test_quoted_number_and_capitalised_protocol_are_read_as_meant(tmp_path):
+    config = load_config(write_config(tmp_path, '[[source]]\nprotocol = "Davis"', latitude="19.5"))
+    assert (config.station.latitude, config.sources[0].protocol) == (19.5, "davis")
+    with pytest.raises(InputError, match="choose from: jsonl, davis"):
+        load_config(write_config(tmp_path, '[[source]]\nprotocol = "vantage"'))

@@ -39,7 +39,7 @@ def test_with_no_terminal_the_position_is_left_blank_and_not_guessed(tmp_path):
     assert "fill in latitude, longitude" in init(tmp_path).stdout
     assert "latitude" in run("status", cwd=tmp_path, status=2).stderr
     path = tmp_path / "leafcast.toml"
-    heading, rest = path.read_text().split("\n", 1)
+    _, rest = path.read_text().split("\n", 1)
     path.write_text(rest.replace("\n# ", "\n"))
     assert load_config(path).blocks[0].id == "north"
 
