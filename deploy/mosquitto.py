@@ -44,8 +44,9 @@ cd "$(dirname "$0")"
 config=/etc/mosquitto/conf.d/leafcast.conf
 settings={shlex.quote(_settings(SYSTEM_FOLDER, host, port))}
 
-# A reload keeps the stations connected, but does not open a new listener.
-action=reload-or-restart
+# A reload keeps the stations connected, but does not open a new listener. It goes by signal, since
+# `systemctl reload` needs a /bin/kill that a minimal Debian lacks.
+action='kill --kill-who=main --signal=HUP'
 printf %s "$settings" | cmp -s - $config || action=restart
 
 install -d -o mosquitto -m 700 {SYSTEM_FOLDER}
@@ -58,6 +59,7 @@ printf '[Service]\\nLimitNOFILE=65536\\n' > /etc/systemd/system/mosquitto.servic
 
 if [ -d /run/systemd/system ]; then
     systemctl daemon-reload
+    systemctl --quiet is-active mosquitto || action=restart
     systemctl $action mosquitto
 else
     echo "Now restart Mosquitto."

@@ -80,6 +80,8 @@ class Rollout:
             return None
         tolerated = 0 if trial else int(len(names) * TOLERATED)
         self._assign(order, names)
+        # One of the first few may yet fail in service.
+        names = names + [name for name, standing in self.standings.items() if standing.state in DONE]
         self._follow(order.model, names, tolerated)
         failed = [name for name in names if self.standings[name].state in FAILED]
         undecided = [name for name in names if self.standings[name].state not in DONE | FAILED]

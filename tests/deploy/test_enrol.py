@@ -129,7 +129,7 @@ def test_secrets_are_for_their_owner_alone(fleet):
 
 
 def test_joining_replaces_the_broker_and_keeps_the_rest_of_the_config(fleet, tmp_path):
-    old = '[mqtt]\nurl = "mqtt://localhost"\n# a note\npassword = "old"\n\n# The mast\n[[source]]\nprotocol = "jsonl"'
+    old = '[mqtt]\nurl = "mqtt://localhost"\n# a note\nkeepalive_seconds = 9\n\n# The mast\n[[source]]\nprotocol = "jsonl"'
     path = write_config(tmp_path, old + '\nport = "/dev/null"', id="a")
     join(fleet.dir / "credentials" / "a", path)
     config, text = load_config(path), path.read_text()
