@@ -1,6 +1,7 @@
 """Each page's time and weight on a made-up estate: `python -m benchmarks.page [--blocks N] [--screenshot FILE]`."""
 
 import argparse
+import io
 import math
 import random
 import statistics
@@ -12,6 +13,8 @@ from pathlib import Path
 from urllib.parse import urljoin
 from urllib.request import HTTPCookieProcessor, ProxyHandler, build_opener
 from zoneinfo import ZoneInfo
+
+from PIL import Image
 
 from agent.advice.adviser import Adviser
 from agent.advice.fieldwork import Fieldwork
@@ -107,10 +110,12 @@ def time_pages(link: str) -> None:
 
 def screenshot(link: str, path: Path) -> None:
     with chromium() as browser:
-        tab = phone(browser, NOW, viewport={"width": 360, "height": 860}, device_scale_factor=2)
+        tab = phone(browser, NOW, viewport={"width": 360, "height": 922}, device_scale_factor=2)
         tab.goto(link)
         tab.wait_for_selector(".advice.act")
-        tab.screenshot(path=path)
+        Image.open(io.BytesIO(tab.screenshot())).convert("RGB").quantize(128, Image.Quantize.FASTOCTREE).save(
+            path, optimize=True
+        )
 
 
 def main() -> None:

@@ -38,7 +38,7 @@ def sentences() -> set[str]:
                     found.add(text)
     for template in (ROOT / "agent").rglob("*.html"):
         calls = extract_from_ast(Environment().parse(template.read_text(encoding="utf-8")), ["say"], babel_style=False)
-        found.update(str(text) for _, _, texts in calls for text in texts)
+        found.update(str(text) for _, _, texts in calls for text in texts or ())
     for recipe in (ROOT / "training" / "recipes").glob("*.toml"):
         found.update(_words(tomllib.loads(recipe.read_text(encoding="utf-8"))))
     for starter in (ROOT / "agent" / "models" / "starters").glob("*.leaf"):
@@ -82,7 +82,7 @@ def main() -> None:
         for message in catalog:
             message.flags.discard("python-format")  # Babel takes "6% of" for a place
         with path.open("wb") as file:
-            write_po(file, catalog, width=None, sort_output=True)
+            write_po(file, catalog, width=0, sort_output=True)
         path.with_suffix(".mo").write_bytes(compiled(read(path)))
         left = sum(not message.string for message in catalog if message.id)
         print(f"{path.relative_to(ROOT)}: {len(wanted)} sentences, {left} to translate")

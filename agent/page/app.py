@@ -1,6 +1,5 @@
 """Puts the page together."""
 
-import re
 import sqlite3
 import zlib
 from collections.abc import Callable
@@ -19,8 +18,6 @@ from firmware_bridge.errors import InputError
 
 STATIC = Path(__file__).with_name("static")
 STATIC_S = 365 * 86400  # their addresses change with their content
-NUMBER_AND_UNIT = re.compile(r"(?<=\d) (?=°C|kg|mm|m/s|[A-Z][a-z]{2}\b)")  # or a day and its month; kept on one line
-
 REFUSALS = {
     400: say("This form is out of date or came from another site. Open the page again."),
     403: say("Scan the station's QR code to open this page. `leafcast link` on the station shows it."),
@@ -68,9 +65,7 @@ def _language(default: str) -> str:
 
 def _translated(value: object) -> object:
     """Runs on all that a template prints, before it is escaped."""
-    if not isinstance(value, Message):
-        return value
-    return NUMBER_AND_UNIT.sub("\N{NO-BREAK SPACE}", value.render(current().language))
+    return words.typeset(value.render(current().language)) if isinstance(value, Message) else value
 
 
 def _refused(error: HTTPException) -> tuple[str, int, Any]:

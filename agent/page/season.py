@@ -62,7 +62,7 @@ def read(visit: Visit, block: Block, last: date) -> Season:
     start = date.fromordinal(min(starts, default=last.toordinal()))
     days = max((last - start).days + 1, LEAST_DAYS)
     axis = Axis(last - timedelta(days - 1), days)
-    begin, end = day_start(axis.first, zone), min(day_start(last + timedelta(1), zone), visit.now)
+    begin, end = day_start(axis.first, zone), min(day_start(last + timedelta(1), zone) - 1, visit.now)
     work = [(_day(visit, axis, each.time), each) for each in entries.standing(visit.database, block.id, begin, end)]
     states = _daily_states(visit, block, axis, begin, end)
     timelines = [
@@ -73,7 +73,7 @@ def read(visit: Visit, block: Block, last: date) -> Season:
         )
         for each in manifests
     ]
-    drawn = [*_scouting(manifests, axis, work), *_weather(visit, axis, end)]
+    drawn = [*_scouting(manifests, axis, work), *_weather(visit, axis, end + 1)]
     return Season(axis, start, last, timelines, drawn, [entry for _, entry in reversed(work)])
 
 
@@ -111,7 +111,7 @@ def _daily_states(visit: Visit, block: Block, axis: Axis, begin: int, end: int) 
             for between in range(max(day + 1, 0), until):
                 states[model][between] = state
 
-    for published in stored.history(visit.database, block.id, begin - LEAST_DAYS * DAY, end - 1):
+    for published in stored.history(visit.database, block.id, begin - LEAST_DAYS * DAY, end):
         given = published.advice
         if given.model in states:
             day = _day(visit, axis, given.time)
@@ -121,7 +121,7 @@ def _daily_states(visit: Visit, block: Block, axis: Axis, begin: int, end: int) 
                 states[given.model][day] = max(states[given.model][day] or "ok", given.state, key=URGENCY.__getitem__)
     for published in stored.present(visit.database, [block]):
         given = published.advice
-        if given.time < end:
+        if given.time <= end:
             last.setdefault(given.model, (_day(visit, axis, given.time) - 1, given.state))
         carry(given.model, min(_day(visit, axis, given.time + VALID_S) + 1, axis.days))
     return states

@@ -1,5 +1,6 @@
 """How the page says states, times and amounts."""
 
+import re
 from collections.abc import Mapping
 from datetime import date, datetime
 
@@ -34,6 +35,13 @@ WEATHER = {
     "wind_speed": (say("wind"), "m/s"),
     "delta_t": (say("Delta-T"), "°C"),
 }
+
+
+def typeset(sentence: str) -> str:
+    """Keeps a range, a number and its unit, or a day and its month on one line, and quotes a command."""
+    sentence = re.sub(r"(?<=\d)-(?=[\d.]+ (kg|公斤))", "\N{EN DASH}\N{WORD JOINER}", sentence)
+    sentence = re.sub(r"(?<=\d) (?=°C|kg|mm|m/s|[A-Z][a-z]{2}\b)", "\N{NO-BREAK SPACE}", sentence)
+    return re.sub("`(.+?)`", r"“\1”", sentence)
 
 
 def number(value: float, digits: int = 1) -> str:

@@ -84,7 +84,7 @@ def test_nothing_is_wider_than_the_phone_or_too_small_to_tap(browser, estate, lo
         tab.goto(urljoin(estate.link, address))
         assert tab.evaluate("document.documentElement.scrollWidth") == 360, address
         heights = tab.locator("a, button, summary, input").evaluate_all("all => all.map(each => each.offsetHeight)")
-        assert min(height for height in heights if height) >= 43, address
+        assert min(height for height in heights if height) >= 44, address
 
 
 def test_out_of_reach_advice_is_struck_out_and_counts_are_not_lost(browser, estate):

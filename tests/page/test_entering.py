@@ -30,7 +30,7 @@ def test_a_double_tap_enters_one_record_and_a_new_form_another(site):
         (SCOUTING, {"grade_0": "50", "grade_3": "2o"}, "Give a count such as 12."),
         (SCOUTING, {"disease_index": "101", "note": "by the road"}, "Give a number from 0 to 100."),
         (SCOUTING, {"bud": "70", "bronze": "70"}, "add up to 140%"),
-        (SCOUTING, {"grade_9": "1", "disease_index": "5"}, "the counts make it 100"),
+        (SCOUTING, {"grade_9": "1", "disease_index": "5"}, "the counts make disease index 100"),
         (SCOUTING, {"operator": "crew 2"}, "nothing was scouted"),
         (SCOUTING, {"disease_index": "5", "time": "2025-03-12T06:00"}, "That is in the future."),
         (SCOUTING, {"disease_index": "5", "time": "dawn"}, "Give a time such as"),
@@ -103,9 +103,13 @@ def test_what_users_type_stays_text(site):
 
 
 def test_a_failed_write_keeps_the_form_and_says_it_was_not_saved(site):
-    lock = site.config.station.data_dir / "write.lock"
     sent = site.form(SCOUTING, disease_index="37")
-    lock.unlink()
-    lock.mkdir()  # no write can now begin
+    site.database.execute("CREATE TRIGGER failing BEFORE INSERT ON entries BEGIN DELETE FROM absent; END")
     response = site.client.post(SCOUTING, data=sent)
     assert response.status_code == 422 and "could not store it" in response.text and 'value="37"' in response.text
+
+
+def test_only_a_readable_time_is_passed_on_to_the_recorder(site):
+    for typed, status in [("1741622400500", 204), ("inf", 400), ("", 400)]:
+        assert site.client.post("/clock", data=site.form("/") | {"phone_ms": typed}).status_code == status
+    assert site.phone_times == [1741622400.5]

@@ -89,11 +89,12 @@ def test_health_says_what_is_wrong_and_what_to_do(site):
 
 def test_a_block_plots_its_season_and_what_moved_its_advice(site):
     site.enter("spray", at(1), dose=12)
-    site.scout(at(9), disease_index=0)
+    site.now += timedelta(hours=24)
+    site.weather(11).scout(at(10, 9), disease_index=0)
     html = site.html("/block/north")
     captions = [site.words(each) for each in re.findall("<figcaption>(.*?)</figcaption>", html)]
     assert captions == ["Advice and sprays", "disease index", "daily low to high °C", "mean humidity %", "rain mm"]
-    assert html.count('class="sprayed"') == 1 and 'class="run watch"' in html
+    assert html.count('class="sprayed"') == 1 and re.findall(r'class="run (\w+)', html) == ["unknown", "watch"]
     assert re.search(r"What moved this advice .* disease index 0 −\d", site.words(html))
 
 
@@ -113,7 +114,7 @@ def test_every_starter_model_reads_in_chinese_with_no_english_left(make_site, mo
     site.forecast()
     forms = re.findall(r'href="(/block/north/\w+)"', site.html("/block/north"))
     names = {"north", "hill", "Leafcast", "leafcast", "train", "English", "Hutton", "Wallin", "Mills", "Magarey"}
-    names |= {"TOMCAST", "Gubler", "Thomas", "base", "upper"}  # the last two are settings
+    names |= {"TOMCAST", "Gubler", "Thomas", "region", "water"}  # the last two are keys of the config
     for address in ("/", "/block/north", *forms):
         assert set(re.findall(r"\b[A-Za-z]{4,}\b", site.text(address), re.ASCII)) <= names
 
