@@ -54,7 +54,7 @@ class Arrivals:
         self._counters: dict[int, Counter] = {}
         self._counted_at: dict[int, float] = {}  # monotonic
         self._counting: set[int] = set()  # the sources whose counter was read in the open record
-        self._movable: set[str] = set()  # the gauges last read in a record that may yet be re-dated
+        self._own_gauges: set[str] = set()  # dated since the start, so no time has passed for them in a step of the clock
 
     def add(self, index: int, values: Mapping[str, float | None], wall: float, monotonic: float) -> None:
         if self.due is None:
@@ -81,7 +81,7 @@ class Arrivals:
         elif index not in self._counting:
             # A new baseline, to be stored at once: a kill before the first record must not lose the rain since.
             self.progress.gauges[key] = Gauge(ceil(wall), deepcopy(counter))
-            self._movable.add(key)
+            self._own_gauges.add(key)
         self._counting.add(index)
         self._counted_at[index] = monotonic
 
@@ -109,7 +109,7 @@ class Arrivals:
         for index in self._counting:
             key = source_key(self._sources[index])
             self.progress.gauges[key] = Gauge(end, deepcopy(self._counters[index]))
-            self._movable.add(key)
+            self._own_gauges.add(key)
         start = max(self.progress.end, *starts.values(), 0)
         self.progress.end, self.due, self._open, self._counting = end, None, {}, set()
         if not values:
@@ -136,10 +136,6 @@ class Arrivals:
         self._paces[index, name] = _Pace(cadence, tally.last, end, tally.count <= 1)
         return start
 
-    def settle(self) -> None:
-        """The records closed so far keep their dates."""
-        self._movable.clear()
-
     def shift(self, seconds: int) -> None:
         """Follow a step of the clock."""
         if self.progress.end:
@@ -148,5 +144,5 @@ class Arrivals:
             self.due += seconds
         for pace in self._paces.values():
             pace.end += seconds
-        for key in self._movable:
+        for key in self._own_gauges:
             self.progress.gauges[key].time += seconds

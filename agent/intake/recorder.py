@@ -253,6 +253,5 @@ class Recorder:
         """The records so far keep their dates, whatever the clock does next."""
         self._dating.settled = self._arrivals.progress.end or self._dating.settled
         self._dating.stored.clear()
-        self._arrivals.settle()
         for item in self._backlog.unstored:
             item.movable = False

@@ -52,7 +52,7 @@ def test_a_loggers_records_wait_for_a_clock_that_is_behind():
 
 
 @pytest.mark.parametrize("confirmed", [False, True])
-@pytest.mark.parametrize("step", [DAY, HOUR - 7, -HOUR - 7, -400 * DAY])
+@pytest.mark.parametrize("step", [400 * DAY, DAY, HOUR - 7, -HOUR - 7, -400 * DAY])
 def test_a_step_that_is_undone_leaves_no_trace(tmp_path, step, confirmed):
     if confirmed:
         write(tmp_path / SYNC_FILE)
@@ -74,6 +74,16 @@ def test_a_confirmed_clock_that_steps_forward_leaves_its_records_alone(tmp_path)
     live.wall += DAY
     minutes(live, 1)
     assert spans(live.database)[-2:] == [(2 * HOUR, 60), (DAY + 2 * HOUR + 60, 60)]
+
+
+def test_rain_recorded_while_the_clock_ran_ahead_is_not_taken_for_the_rain_after_a_restart(tmp_path):
+    write(tmp_path / SYNC_FILE)
+    live = until_two(tmp_path)
+    live.wall += DAY
+    minutes(live, 3, total=20)
+    live = Live(live.database, 60, live.wall - DAY, root=tmp_path)
+    minutes(live, 3, total=23)
+    assert rain(live.database) == 15
 
 
 def test_a_clock_put_back_for_good_recovers_unaided_and_loses_no_rain():
