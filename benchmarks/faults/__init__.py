@@ -1,0 +1,1 @@
+"""The real agent under faults. All weather here is made up."""

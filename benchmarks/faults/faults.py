@@ -1,0 +1,244 @@
+"""Each fault is a generator: what comes before its `yield` causes it, and what comes after is the repair."""
+
+import os
+import resource
+import signal
+import subprocess
+from collections.abc import Callable
+from contextlib import contextmanager, suppress
+from typing import NamedTuple
+
+from agent.store import bell
+from benchmarks.faults import graphs
+from benchmarks.faults.rig import TOPIC
+from tests.support import bundles
+
+HOUR, DAY = 3600, 86400
+REBUILT, UNWRITABLE, OUT_OF_REACH = "rebuilt from its backup", "cannot be written", "out of reach"
+
+
+class Fault(NamedTuple):
+    during: Callable
+    part: str  # two faults of one part cannot be mixed
+    says: str  # in the log
+    alerts: str  # the `problem` of an alert that must arrive while the fault lasts
+    traits: frozenset
+
+
+FAULTS = {}
+
+
+def fault(part, *traits, says="", alerts=""):
+    """Traits: it `blinds` the agent to readings, `holds` records in memory, `restarts` the agent, `damages` the
+    database, sets the clock `ahead`, or needs `root`.
+    """
+
+    def register(generator):
+        name = generator.__name__.replace("_", "-")
+        FAULTS[name] = Fault(contextmanager(generator), part, says, alerts, frozenset(traits))
+        return generator
+
+    return register
+
+
+@fault("process", "blinds", "restarts")
+def kill(rig, choose):
+    yield
+    rig.end()
+    rig.start()
+
+
+@fault("process", "blinds", "restarts")
+def restart(rig, choose):
+    rig.end(signal.SIGTERM)
+    assert rig.process.returncode == 0, rig.log[-5:]
+    rig.start()
+    yield
+
+
+@fault("process")
+def second_agent(rig, choose):
+    status, said = rig.command("run")
+    assert status == 2 and "already running" in said, said
+    yield
+
+
+@fault("broker", says=OUT_OF_REACH)
+def broker_down(rig, choose):
+    rig.broker.stop()
+    yield
+    rig.broker.start()
+
+
+@fault("broker")
+def broker_restarted(rig, choose):
+    rig.broker.stop()
+    rig.broker.start()
+    yield
+
+
+@fault("broker", says="does not take")
+def topic_refused(rig, choose):
+    rig.allow("status", "health", "reply", "advice/#", "update/#", "alert")
+    yield
+    rig.allow("#")
+
+
+@fault("broker", says=OUT_OF_REACH)
+def half_open(rig, choose):
+    rig.relay.dead = True
+    yield
+    rig.relay.dead = False
+
+
+@fault("line", "blinds", says="not reporting")
+def cable_pulled(rig, choose):
+    rig.mast.unplug()
+    yield
+    rig.mast.plug()
+
+
+@fault("line", "blinds")
+def line_noise(rig, choose):
+    """Bursts that cut lines short. A changed digit is left out, since jsonl has no checksum to find it by."""
+    rig.mast.interference = lambda line: (
+        choose.choice([line, line[: choose.randrange(len(line) - 2)]])
+        + bytes(choose.choices([*range(32), *range(128, 256)], k=choose.randrange(300)))
+    )
+    yield
+    rig.mast.interference = None
+
+
+@fault("line", "blinds")
+def line_flood(rig, choose):
+    rig.mast.interference = choose.choice([lambda line: line * 2000, lambda line: b"x" * 200_000 + line])
+    yield
+    rig.mast.interference = None
+
+
+def _stepped(rig, error_s):
+    rig.set_clock(error_s)
+    yield
+    rig.set_clock(0)
+
+
+@fault("clock", "holds", "ahead")
+def clock_forward(rig, choose):
+    yield from _stepped(rig, choose.choice([HOUR, DAY, 400 * DAY]))
+
+
+@fault("clock", "holds", says="clock is wrong")
+def clock_back(rig, choose):
+    yield from _stepped(rig, -choose.choice([HOUR, DAY, 400 * DAY]))
+
+
+@fault("clock", "blinds", "holds", "restarts", says="clock is wrong")
+def clock_wrong_at_boot(rig, choose):
+    rig.end()
+    rig.set_clock(-choose.choice([6 * HOUR, rig.true_time() - 100]))
+    rig.start()
+    yield
+    rig.set_clock(0)
+
+
+@fault("disk", "holds", says=UNWRITABLE, alerts="disk")
+def writes_refused(rig, choose):
+    """As when the kernel turns a failing card read-only."""
+    rig.file_limit = 0
+    rig.limit_files(rig.process)
+    yield
+    rig.file_limit = resource.RLIM_INFINITY
+    rig.limit_files(rig.process)
+
+
+@fault("disk", "blinds", "holds", "restarts", "root", says=UNWRITABLE, alerts="disk")
+def disk_full(rig, choose):
+    """Filled while the agent is stopped, so that not even its write-ahead log has room."""
+    rig.end(signal.SIGTERM)
+    with (rig.data / "filler").open("wb", 0) as filler, suppress(OSError):
+        while True:
+            filler.write(bytes(1 << 20))
+    rig.start()
+    yield
+    (rig.data / "filler").unlink()
+
+
+@fault("disk", "blinds", "holds", "restarts", "root", says=UNWRITABLE, alerts="disk")
+def read_only_at_boot(rig, choose):
+    rig.end(choose.choice([signal.SIGTERM, signal.SIGKILL]))
+    while subprocess.run(["mount", "-o", "remount,ro", rig.data], capture_output=True).returncode:
+        pass  # a command or a forecast still has a file open
+    rig.start()
+    yield
+    subprocess.run(["mount", "-o", "remount,rw", rig.data], check=True)
+
+
+@fault("disk", "damages", says=REBUILT)
+def database_deleted(rig, choose):
+    for name in ("leafcast.db", "leafcast.db-wal", "leafcast.db-shm"):
+        (rig.data / name).unlink()
+    yield
+
+
+@fault("disk", "damages", says=REBUILT)
+def database_overwritten(rig, choose):
+    with (rig.data / "leafcast.db").open("r+b") as file:
+        file.write(choose.randbytes(os.fstat(file.fileno()).st_size))
+    yield
+
+
+@fault("disk", "damages", "blinds", "restarts", says=REBUILT)
+def power_cut_damage(rig, choose):
+    rig.end()
+    (rig.data / "leafcast.db-wal").unlink(missing_ok=True)
+    with (rig.data / "leafcast.db").open("r+b") as file:
+        file.write(bytes(4096))
+    rig.start()
+    yield
+
+
+def _swapped(rig, bundle):
+    rig.model_file.write_bytes(bundle)
+    bell.ring(rig.data)
+    yield
+    rig.model_file.write_bytes(bundles.bundle())
+    bell.ring(rig.data)
+
+
+@fault("model", says="did not finish")
+def model_hangs(rig, choose):
+    yield from _swapped(rig, graphs.endless())
+
+
+@fault("model", says="memory")
+def model_eats_memory(rig, choose):
+    yield from _swapped(rig, graphs.greedy())
+
+
+@fault("model", says="crashed")
+def model_crashes(rig, choose):
+    """The shared child, and then the first model that is tried alone."""
+    crashed = set()
+
+    def crash():
+        bell.ring(rig.data)
+        for child in set(rig.children()) - crashed:
+            with suppress(ProcessLookupError):
+                os.kill(child, signal.SIGSEGV)
+                crashed.add(child)
+        return rig.said("crashed", since)
+
+    since = len(rig.log)
+    rig.wait_for(crash, 20)
+    yield
+    bell.ring(rig.data)
+
+
+@fault("commands")
+def bad_commands(rig, choose):
+    """None may be stored. The retained one would be read again on each reconnection."""
+    publish = rig.office.client.publish
+    for payload in (b"{", b"\xff\xfe", b"[" * 5000, b'{"block": 7}', choose.randbytes(200), bytes(5_000_000)):
+        publish(f"{TOPIC}command/sprayed", payload, qos=1)
+    publish(f"{TOPIC}command/sprayed", b'{"block": "north", "dose": 15, "note": "retained"}', qos=1, retain=True)
+    yield

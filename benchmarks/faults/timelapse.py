@@ -1,0 +1,35 @@
+"""`python -m benchmarks.faults.timelapse CONFIG START` runs the recorder on a clock that is set by lines of input."""
+
+import logging
+import sys
+import threading
+from pathlib import Path
+
+from agent.config import load_config
+from agent.service.clock import Clock
+from agent.service.schedule import Schedule
+from agent.service.service import Service
+
+
+def main():
+    logging.basicConfig(level=logging.INFO, format="%(levelname)s %(message)s")
+    Schedule.settle = lambda *_, **__: None  # each hour's records come at once, and would each start a forecast
+    now = [int(sys.argv[2])]
+    service = Service(load_config(Path(sys.argv[1])), Clock(lambda: now[0], lambda: now[0], replayed=True))
+
+    def set_to(moment):
+        now[0] = moment
+        print(moment, flush=True)
+
+    def follow():
+        for line in sys.stdin:
+            service.events.call_soon(set_to, int(line))
+        service.stop()
+
+    with service:
+        threading.Thread(target=follow, daemon=True).start()
+        service.run()
+
+
+if __name__ == "__main__":
+    main()
