@@ -54,7 +54,7 @@ class Arrivals:
         self._counters: dict[int, Counter] = {}
         self._counted_at: dict[int, float] = {}  # monotonic
         self._counting: set[int] = set()  # the sources whose counter was read in the open record
-        self._own_gauges: set[str] = set()  # dated since the start, so no time has passed for them in a step of the clock
+        self._own_gauges: set[str] = set()  # dated by this process, so they follow a step of its clock
 
     def add(self, index: int, values: Mapping[str, float | None], wall: float, monotonic: float) -> None:
         if self.due is None:

@@ -72,7 +72,7 @@ class Dating:
         start = first_rain.rain_start if first_rain else 0
         for row in moving:
             row.time += seconds
-        if first_rain and first_rain.values["rain"] and start <= self.settled:
+        if first_rain and first_rain.values["rain"] and min(start, first_rain.rain_start) <= self.settled:
             first_rain.rain_from(self.settled)
 
     def move_stored(self, database: Database) -> list[int]:
