@@ -43,7 +43,7 @@ class Adviser:
         """`bundles` stand in for the station's models, and `weather` for its records."""
         self._config, self._database, self._weather = config, database, weather or database
         self._place = Place(config.station.zone, config.station.latitude, config.station.longitude)
-        self._catalog = Catalog(database, bundles)
+        self.catalog = Catalog(database, bundles)
         self._formulas: dict[str, Formulas] = {}
         self._settings: dict[tuple[str, str], Settings] = {}
 
@@ -82,7 +82,7 @@ class Adviser:
 
     def influence(self, block: Block, model: str, at: int) -> list[tuple[Message, float]]:
         """How far each input moves a learned model's value, the greatest first. A rule gives none."""
-        bundle = self._catalog.bundle(model)
+        bundle = self.catalog.bundle(model)
         evaluator, work = self._load([(block, model)], at, at)
         prediction = judge(bundle, self._situation((block, model), evaluator, work, at), {}).prediction
         effects = sorted(influence(bundle, prediction).items(), key=lambda pair: -abs(pair[1]))
@@ -93,17 +93,17 @@ class Adviser:
         jobs: list[Job] = []
         for block in self._config.blocks:
             wanted = [name for name in dict.fromkeys(block.models) if models is None or name in models]
-            events = {event for name in wanted for event in self._catalog.bundle(name).manifest.follows.values()}
+            events = {event for name in wanted for event in self.catalog.bundle(name).manifest.follows.values()}
             leaders = [name for name in block.models if events and self._event(name) in events]
             jobs += [(block, name) for name in dict.fromkeys([*leaders, *wanted])]
         return jobs
 
     def _event(self, name: str) -> str:
-        return self._catalog.bundle(name).manifest.output.event
+        return self.catalog.bundle(name).manifest.output.event
 
     def _load(self, jobs: list[Job], first: int, last: int) -> tuple[Evaluator, dict[str, list[Entry]]]:
         for block, name in jobs:
-            manifest = self._catalog.bundle(name).manifest
+            manifest = self.catalog.bundle(name).manifest
             if name not in self._formulas:
                 self._formulas[name] = Formulas(manifest)
             # A model that was fitted on this station's records knows it as one of its sites.
@@ -135,7 +135,7 @@ class Adviser:
         events: dict[str, dict[str, Triple]] = defaultdict(dict)
         for block, name in jobs:
             situation = self._situation((block, name), evaluator, work, at)
-            advice = decide(self._catalog.bundle(name), situation, block, events[block.id])
+            advice = decide(self.catalog.bundle(name), situation, block, events[block.id])
             if self._event(name) and advice.value is not None and advice.low is not None and advice.high is not None:
                 origin = situation.season.new_year - 1
                 events[block.id][self._event(name)] = (advice.value + origin, advice.low + origin, advice.high + origin)

@@ -6,7 +6,6 @@ from agent.advice.adviser import Adviser
 from agent.advice.alerts import digest
 from agent.cli.options import add_config, add_json, print_json
 from agent.config import load_config
-from agent.models.catalog import Catalog
 from agent.store.database import Database
 from agent.weather.times import parse_time
 from firmware_bridge.errors import InputError
@@ -25,8 +24,9 @@ def run(args: Namespace) -> None:
         raise InputError(f"{args.config} has no [[block]]; add one with its id, area_ha and models")
     at = parse_time(args.at, station.zone) if args.at else int(time.time())
     with Database(station.data_dir) as database:
-        Catalog(database).check(config)
-        advices = Adviser(config, database).advise(at)
+        adviser = Adviser(config, database)
+        adviser.catalog.check(config)
+        advices = adviser.advise(at)
     if args.json:
         for advice in advices:
             print_json(advice.payload(station, digest(station.id, advice)))

@@ -1,12 +1,15 @@
 """What all three programs share: subcommands loaded on demand, and how they end."""
 
 import argparse
+import atexit
+import gc
 import io
 import os
 import sqlite3
 import sys
 from collections.abc import Mapping, Sequence
 from importlib import import_module
+from types import ModuleType
 from typing import NoReturn
 
 from agent import __version__
@@ -16,6 +19,17 @@ from firmware_bridge.errors import InputError
 class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message}; see `{self.prog} --help`")
+
+
+def _load(name: str) -> ModuleType:
+    """Modules live as long as the process, so searching them for garbage, now or at exit, only costs time."""
+    atexit.register(gc.freeze)
+    gc.disable()
+    try:
+        return import_module(name)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def dispatch(program: str, package: str, commands: Mapping[str, str], argv: Sequence[str] | None) -> int:
@@ -30,12 +44,13 @@ def dispatch(program: str, package: str, commands: Mapping[str, str], argv: Sequ
     parser.add_argument("--version", action="version", version=f"{program} {__version__}")
     subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     try:
-        for name, summary in commands.items():
-            subparser = subparsers.add_parser(name, help=summary, description=summary)
-            if words[:1] == [name]:
-                # A trailing underscore keeps `import` a legal module name.
-                module = import_module(f"{package}.{'import_' if name == 'import' else name.replace('-', '_')}")
-                module.add_arguments(subparser)
+        if words and (name := words[0]) in commands:
+            # A trailing underscore keeps `import` a legal module name.
+            module = _load(f"{package}.{'import_' if name == 'import' else name.replace('-', '_')}")
+            module.add_arguments(subparsers.add_parser(name, description=commands[name]))
+        else:
+            for name, summary in commands.items():
+                subparsers.add_parser(name, help=summary)
         args = parser.parse_args(words)
         status = module.run(args)
         sys.stdout.flush()
