@@ -74,6 +74,10 @@ def _cells(name: str, values: Sequence[float | None]) -> Column:
     return scaled(name, values)
 
 
+def _packed(table: Mapping[str, Column]) -> list[tuple[int | None, ...]]:
+    return list(zip(*(table.get(name) or repeat(None) for name in COLUMNS), strict=False))
+
+
 def _stage(database: Database, batches: Iterable[Batch], latest: float) -> tuple[Summary, list[str]]:
     """Sort the rows into `given`. Also returns the columns that hold anything."""
     summary = Summary()
@@ -183,10 +187,14 @@ class _Plan:
         if rain := columns.get("rain"):
             self.summary.rain_mm += sum(filter(None, rain)) - sum(rain[index] or 0 for index in failed["rain"])
         table = {"time": times, "seconds": seconds, "flags": pack_flags(failed, len(times)), **columns, **extra}
-        self._merge(table, min(map(sub, times, rain_spans)), times[-1])
+        self._merge(table, min(map(sub, times, rain_spans)), times[0], times[-1])
 
-    def _merge(self, table: dict[str, Column], start: int, end: int) -> None:
+    def _merge(self, table: dict[str, Column], start: int, first: int, end: int) -> None:
+        """The rows end from `first` to `end`, and their rain fell after `start`."""
         database, count = self._database, len(table["time"])
+        same_time = rows.select(database, "time BETWEEN ? AND ? ORDER BY time", (first, end)).fetchall()
+        if same_time and same_time == _packed(table):
+            return  # as with most of a logger's file that has grown since it was last imported
         stored = merge.nearby(database, start, end)
         if not stored:
             _insert(database, "INSERT INTO planned", table)
@@ -194,8 +202,7 @@ class _Plan:
             return
         # A stored row that spans two chunks is taken as the earlier chunk left it.
         current = {row.time: row for row in stored + merge.nearby(database, start, end, "planned")}
-        cells = zip(*(table.get(name) or repeat(None) for name in COLUMNS), strict=False)
-        merged = merge.merge(list(current.values()), list(map(Row.unpack, cells)))
+        merged = merge.merge(list(current.values()), list(map(Row.unpack, _packed(table))))
         rows.write(database, merged.added + merged.altered, "planned")
         self.summary.added += merged.adding
         self.summary.filled += merged.filling
