@@ -15,7 +15,6 @@ from agent.weather.sun import Array
 from agent.weather.times import DAY, HOUR, day_number, day_start, local_date
 
 BRIDGED_S = 600  # a dropped record or two does not break a spell
-GAP_STEP_S = 900  # every time zone's midnight is on this grid
 STALE_S = 3 * HOUR
 STALE_DAILY_S = 2 * DAY  # daily files come a day late
 
@@ -44,7 +43,7 @@ class Weather:
         self.daily = {name: np.full(self.day_count, np.nan) for name in DAILY_FIELDS}
         self._edges: dict[int, NDArray[np.int64]] = {}
         self._seen: dict[str, list[Array]] = {}
-        time, seconds = _with_gaps(records[:, 0], records[:, 1], int(self.edges()[0]), end)
+        time, seconds = _with_gaps(records[:, 0], records[:, 1], self.edges(), end)
         order = np.argsort(time, kind="stable")
         self.time, self.seconds = time[order], seconds[order]
         gaps = np.full(len(time) - len(records), np.nan)
@@ -85,9 +84,13 @@ class Weather:
         return max(record, day), at - record <= STALE_S or at - day < STALE_DAILY_S
 
 
-def _with_gaps(time: Array, seconds: Array, start: int, end: int) -> tuple[Array, Array]:
+def _with_gaps(time: Array, seconds: Array, edges: NDArray[np.int64], end: int) -> tuple[Array, Array]:
     """The end and length of each gap row, followed by those of the records."""
-    ticks = np.arange(start + GAP_STEP_S, end + 1, GAP_STEP_S, dtype=float)
+    start = edges[0]
+    # A gap is cut at the local hours: any finer, and its rows would overlap the hourly record that ends it.
+    hours = edges[:-1, None] + HOUR * np.arange(1.0, 26)
+    ticks = np.minimum(hours, edges[1:, None])[hours < edges[1:, None] + HOUR]
+    ticks = ticks[ticks <= end]
     overdue = np.concatenate([[start], time + np.maximum(2 * seconds, seconds + BRIDGED_S + 1)])
     ticks = ticks[ticks >= overdue[time.searchsorted(ticks, "right")]]
     ends = np.sort(np.concatenate([[start], ticks, time]))
