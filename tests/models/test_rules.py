@@ -209,6 +209,14 @@ def test_fusarium_alerts_only_near_flowering_and_a_scout_overrides_the_date(tmp_
     assert estate.advice(at(33)).state == "act"
 
 
+def test_an_old_sighting_of_no_flowers_does_not_silence_the_flowering_date(tmp_path):
+    estate = wheat(tmp_path, 80, "flowering_date = 2025-03-22", 24)
+    estate.enter("scouting", at(10), flowering=0)
+    assert [a.state for a in estate.advices(at(15), at(21))] == ["ok", "act"]
+    estate.enter("scouting", at(22), flowering=0)
+    assert estate.advice(at(23)).state == "watch"
+
+
 def test_a_block_is_quiet_outside_the_crop_dates_that_it_sets(tmp_path):
     settings = 'season_start = 2025-03-04\nseason_end = "03-06"'
     estate = Estate(tmp_path, models=["potato-late-blight"], settings=settings)
