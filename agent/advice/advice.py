@@ -14,6 +14,9 @@ URGENCY: dict[State, int] = {"act": 4, "unknown": 3, "watch": 2, "covered": 1, "
 
 VALID_S = 26 * 3600  # advice is sent again daily, so this lapses only if the station has stopped
 
+EARLY = "early"  # the cause of an `unknown` whose model has not been issued yet this season
+WASHED_OFF = "washed-off"
+
 
 def span(low: float, high: float) -> str:
     return "-".join(dict.fromkeys(f"{round(number, 1):.10g}" for number in (low, high)))
@@ -40,7 +43,7 @@ class Advice(Struct, frozen=True, kw_only=True, omit_defaults=True):
     total_kg: tuple[float, float] | None = None
     spray_now: bool | None = None  # whether conditions suit the spray at this time
     usual_hours: list[int] = []  # local hours at which they mostly did in the last two weeks
-    fieldwork: str = ""  # the id of the newest scouting or spray behind it
+    fieldwork: str = ""  # the ids of the scouting and the spray behind it
     snoozed: bool = False
 
     @property

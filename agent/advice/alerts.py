@@ -5,15 +5,13 @@ import hashlib
 import msgspec
 from msgspec import Struct
 
-from agent.advice.advice import Advice
+from agent.advice.advice import EARLY, WASHED_OFF, Advice
 from agent.config import Station
 from agent.weather.times import DAY, HOUR, local_date
 
 # A state that comes back within this time is no news. It is over a day, as daily inputs can flip with each day.
 SETTLE_S = 36 * HOUR
 REMIND_S = DAY - HOUR // 2  # forecasts are hourly, so this keeps a reminder at the same hour
-EARLY = "early"  # the cause of an `unknown` whose model has not been issued yet this season
-WASHED_OFF = "washed-off"
 
 
 class Memory(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -54,9 +52,8 @@ def review(memory: Memory | None, advice: Advice, station: Station) -> Review:
     if advice.state == "act":
         rose = any(now > before for now, before in zip(dose or (), memory.alert_dose or (), strict=False))
         due = abs(advice.time - memory.alert_time) >= REMIND_S and not advice.snoozed
-        alert = (
-            key not in told or rose or due or (answered and (dose, "act") != (memory.alert_dose, memory.alert_state))
-        )
+        changed = (dose, "act") != (memory.alert_dose, memory.alert_state) or advice.cause == WASHED_OFF
+        alert = key not in told or rose or due or (answered and changed)
     elif advice.state in ("ok", "watch") and "act" in told:
         alert = False  # it may only be hovering; wait until it has settled
     elif key == "ok":

@@ -7,7 +7,8 @@ from typing import Literal
 import numpy as np
 from msgspec import Struct
 
-from agent.advice.alerts import WASHED_OFF
+from agent.advice.advice import WASHED_OFF
+from agent.features.weather import Weather
 from agent.language.messages import Message, say
 from agent.models.manifest import Spray
 from agent.models.situation import RECENT_DAYS, Situation
@@ -33,10 +34,8 @@ def cover(situation: Situation, spray: Spray) -> Cover | None:
     if at >= end + MENTIONED_S or end == sprayed:
         return None
     day, until = local_date(sprayed, situation.zone), local_date(end, situation.zone)
-    rain = weather.column("rain")
-    early_mm = np.nansum(rain[weather.rows(sprayed, min(at, sprayed + spray.rainfast_hours * HOUR))])
-    rows = weather.rows(sprayed, min(at, end))
-    rain_mm = round(float(np.nansum(rain[rows])), 6)
+    early_mm = np.nansum(weather.column("rain")[weather.rows(sprayed, min(at, sprayed + spray.rainfast_hours * HOUR))])
+    rain_mm, unmeasured_s = _rain(weather, sprayed, min(at, end))
     if round(early_mm, 6) >= spray.rainfast_mm:
         return Cover("ended", say("rain fell before the spray of {day} had settled", day=day), until, WASHED_OFF)
     if rain_mm >= spray.wash_off_mm:
@@ -46,11 +45,22 @@ def cover(situation: Situation, spray: Spray) -> Cover | None:
         return Cover("ended", say("the cover from the spray of {day} has run out", day=day), until, "expired")
     if at - weather.last_seen("rain", at)[0] > RECENT_DAYS * DAY:
         return Cover("holds", say("sprayed on {day}; with no rain gauge, wash-off cannot be seen", day=day), until)
-    if weather.seconds[rows][np.isnan(rain[rows])].sum() > MAX_UNMEASURED_RAIN_S:
+    if unmeasured_s > MAX_UNMEASURED_RAIN_S:
         reason = say("rain was not measured for part of the time since the spray of {day}", day=day)
         return Cover("unmeasured", reason, until)
     left = 10 * math.ceil(10 * 0.5 ** (rain_mm / spray.wash_off_mm) - 0.5)
     return Cover("holds", say("sprayed on {day}; rain has left about {left}% of the cover", day=day, left=left), until)
+
+
+def _rain(weather: Weather, start: int, end: int) -> tuple[float, float]:
+    """The mm that fell, and the seconds unmeasured. A daily file's row stands in for a whole day without records."""
+    seen, fresh = weather.last_seen("rain", end)
+    rows = weather.rows(start, seen if fresh else end)  # the next row is not yet overdue
+    rain, edges = weather.column("rain")[rows], weather.edges()
+    day = edges.searchsorted(weather.time[rows]) - 1
+    filed = np.isfinite(weather.daily["rain"][day]) & (edges[day + 1] <= end) & np.isin(day, day[np.isnan(rain)])
+    rain_mm = np.nansum(rain[~filed]) + weather.daily["rain"][np.unique(day[filed])].sum()
+    return round(float(rain_mm), 6), weather.seconds[rows][np.isnan(rain) & ~filed].sum()
 
 
 def allowance_kg_ha(situation: Situation) -> float:
@@ -67,7 +77,7 @@ def held_back(situation: Situation, least_dose_kg_ha: float) -> Message | None:
     if (left := allowance_kg_ha(situation)) <= 0 or left < least_dose_kg_ha:
         return say("the season's cap of {cap} kg/ha leaves too little", cap=settings["season_cap_kg_ha"])
     days = float(settings.get("least_interval_days", 0))
-    if situation.sprays and situation.at < (free := situation.sprays[-1].time + days * DAY):
+    if situation.rounds and situation.at < (free := situation.rounds[-1][-1].time + days * DAY):
         day = local_date(free, situation.zone)
         return say("the least interval of {days} days runs until {day}", days=days, day=day)
     return None
@@ -88,7 +98,6 @@ def clashes(situation: Situation, spray: Spray) -> list[Message]:
             day=local_date(entry.time, situation.zone),
             days=days,
         )
-        for word, days in spray.clashes.items()
         for entry in situation.entries
-        if word in entry.data.get("product", "").casefold() and situation.at - entry.time < days * DAY
+        if situation.at - entry.time < (days := spray.clash_days(entry.data.get("product", ""))) * DAY
     ]

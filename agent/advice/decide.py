@@ -7,7 +7,7 @@ from datetime import date, datetime, timedelta
 from msgspec.structs import replace
 
 from agent.advice import cover, remarks
-from agent.advice.advice import Advice, span
+from agent.advice.advice import WASHED_OFF, Advice, span
 from agent.advice.missing import SCOUTING
 from agent.advice.policy import Verdict, judge
 from agent.advice.timing import timing
@@ -36,9 +36,11 @@ def decide(bundle: Bundle, situation: Situation, block: Block, events: Mapping[s
     if manifest.output.kind == "dose" and advice.state not in ("act", "unknown"):
         advice = replace(advice, value=0.0, low=0.0, high=0.0)
     estimated = remarks.estimated(situation, verdict.used) if advice.state != "unknown" else []
+    understated = not manifest.stages and advice.value is not None and advice.high != advice.value
     reasons = [
         *advice.reasons,
         *remarks.doubts(manifest, situation, verdict.prediction),
+        *([remarks.UNDERSTATED] if understated else []),
         *(remarks.ESTIMATES[sensor] for sensor in estimated),
         remarks.basis(manifest),
     ]
@@ -58,7 +60,7 @@ def _blank(manifest: Manifest, situation: Situation, block: Block, action: Messa
         action=action,
         reasons=[],
         unit=manifest.output.unit,
-        fieldwork=max(own, key=lambda entry: (entry.time, entry.entered, entry.id)).id if own else "",
+        fieldwork=" ".join(sorted({entry.id for entry in own})),
         snoozed=bool(snoozes) and situation.at < snoozes[-1].time + snoozes[-1].data["days"] * DAY,
     )
 
@@ -146,6 +148,8 @@ def _with_cover(advice: Advice, found: cover.Cover | None, verdict: Verdict) -> 
         return _not_now(advice, state="covered", action=action, cause="", reasons=[found.reason, *asked])
     if found.state == "unmeasured" and advice.state == "act":
         return _doubted(advice, found, verdict)
+    if found.cause == WASHED_OFF and advice.state != "act":  # the sentence has to say what the alert is for
+        advice = replace(advice, action=say("{cause}; {action}", cause=found.reason, action=advice.action))
     return replace(advice, reasons=reasons, cause=advice.cause or found.cause)
 
 

@@ -6,12 +6,14 @@ from datetime import date
 
 from msgspec import Struct
 
-from agent.advice.alerts import EARLY
+from agent.advice.advice import EARLY
 from agent.advice.remarks import named
 from agent.features.formula import Formula
+from agent.features.vocabulary import VARIABLES
+from agent.features.weather import STALE_S
 from agent.language.messages import Message, listed, say
 from agent.models.manifest import Manifest
-from agent.models.needs import sensor_groups
+from agent.models.needs import essential_groups
 from agent.models.predict import issue_days
 from agent.models.settings import declared_settings
 from agent.models.situation import RECENT_DAYS, Situation
@@ -54,7 +56,7 @@ def unavailable(manifest: Manifest, situation: Situation) -> Lack | None:
 
 
 def silent_sensors(situation: Situation, formulas: Sequence[Formula]) -> Iterator[Lack]:
-    for group in sensor_groups(formulas):
+    for group in essential_groups(formulas):
         seen, fresh = map(max, zip(*(situation.weather.last_seen(name, situation.at) for name in group), strict=True))
         if fresh:
             continue
@@ -71,26 +73,40 @@ def lacks(situation: Situation, formulas: Sequence[Formula], silent: list[Lack])
     model = situation.model
     needed = {name.partition(".")[0] for formula in formulas for name in formula.needs}
     absent = {name for name in needed & situation.facts.keys() if math.isnan(situation.facts[name][0])}
-    found = [
-        Lack("settings", say("set {name} for this season in the block's settings", name=name))
-        for name in declared_settings(model)
-        if name in absent
-    ]
+    found = []
+    if unset := ", ".join(name for name in declared_settings(model) if name in absent):
+        found.append(Lack("settings", say("set {name} for this season in the block's settings", name=unset)))
+    if situation.weather.begins >= situation.at:
+        silent = []  # nothing has been recorded yet, so no sensor has failed
     from_weather = [formula for formula in formulas if formula.variables and not formula.needs & absent]
-    days = max((formula.warm_up_days for formula in from_weather), default=0)
+    days = max((max(formula.warm_up_days, 1) for formula in from_weather), default=0)
     if (days := days - situation.weather.days_recorded(situation.at)) > 0:
         found.append(Lack("new", say("the station still needs {days} more day(s) of weather", days=days)))
-        if situation.weather.begins >= situation.at:
-            silent = []  # nothing has been recorded yet, so no sensor has failed
     elif from_weather and not silent:
-        found.append(Lack("gaps", say("too much of the weather is missing or faulty to tell")))
+        found.append(Lack("gaps", _gaps_reason(situation, from_weather)))
     if unscouted := [name for name in model.scouting if name in absent]:
         found.append(Lack(SCOUTING, _scouting_reason(situation, unscouted)))
     return [*silent, *found] or [Lack("gaps", say("the model's inputs do not decide it"))]
 
 
+def _gaps_reason(situation: Situation, formulas: Sequence[Formula]) -> Message:
+    weather = situation.weather
+    hourly = any(VARIABLES[name].level == "record" for formula in formulas for name in formula.variables)
+    recent = weather.column("temperature")[weather.rows(situation.at - STALE_S, situation.at)]
+    if hourly and weather.last_seen("temperature", situation.at)[1] and all(map(math.isnan, recent)):
+        return say("this model needs hourly weather, and the station has only daily rows")
+    counted_from = max([situation.season_began, *(spray.time for spray in situation.sprays)])
+    counts = "season_start" in situation.settings and any(formula.seasonal for formula in formulas)
+    if counts and weather.begins > counted_from + DAY:
+        return say(
+            "the records begin on {day}, after the season's start; import the earlier weather",
+            day=local_date(weather.begins, situation.zone),
+        )
+    return say("too much of the weather is missing or faulty to tell")
+
+
 def _scouting_reason(situation: Situation, names: list[str]) -> Message:
-    days = [day for name in names if not math.isnan(day := situation.facts[f"{name}.date"][0])]
-    if len(days) == len(names):
-        return say("the scouting of {day} is too old", day=date.fromordinal(int(min(days))))
-    return say("not scouted yet this season: {fields}", fields=listed([named(situation.model, name) for name in names]))
+    days = {name: situation.facts[f"{name}.date"][0] for name in names}
+    if never := [named(situation.model, name) for name, day in days.items() if math.isnan(day)]:
+        return say("not scouted yet this season: {fields}", fields=listed(never))
+    return say("the scouting of {day} is too old", day=date.fromordinal(int(min(days.values()))))

@@ -25,6 +25,7 @@ ESTIMATES = {
     "solar": say("solar radiation is estimated from the daily temperature range"),
     "leaf_wetness": say("leaf wetness is estimated from humidity and rain"),
 }
+UNDERSTATED = say("some weather is missing, so the true value may be higher")
 
 
 def named(manifest: Model, name: str) -> Message:
@@ -63,5 +64,6 @@ def doubts(manifest: Manifest, situation: Situation, prediction: Prediction) -> 
                     "{input} is well outside the range that the model was trained on", input=named(manifest, name)
                 )
     begin = situation.facts["records_begin"][0]
-    if (output := situation.formulas.output) and "records_begin" in output.facts and begin > situation.season.start:
+    counted = (output := situation.formulas.output) and "records_begin" in output.facts
+    if counted and situation.season.start < begin < situation.now:
         yield say("counted from {day}, when the records begin", day=date.fromordinal(int(begin)))

@@ -7,13 +7,13 @@ from msgspec import Struct
 
 from agent.features.evaluate import Evaluator
 from agent.features.formula import Formula, parse
-from agent.features.weather import STALE_S
 from agent.language.messages import Message, say
 from agent.weather.times import HOUR, day_number
 
 USUAL_DAYS = 14
 USUAL_SHARE = 0.5
 DRY_S = HOUR
+NOW_S = HOUR + 600  # an hourly record, a little late
 
 # Dust needs the calm, damp dawn that forbids a liquid, so neither table ever serves for the other.
 OBSTACLES = {
@@ -25,7 +25,7 @@ OBSTACLES = {
     "liquid": {
         "wind_speed > 6": say("the wind is over 6 m/s"),
         "delta_t > 10": say("Delta-T is over 10, so droplets would dry in the air"),
-        "(from_sunset > -2 or from_sunrise < 1) and wind_speed <= 3.1": say("an inversion is likely"),
+        "(from_sunset > -2 or from_sunrise < 1) and first(wind_speed, 0) <= 3.1": say("an inversion is likely"),
         "wind_speed < 1": say("the air is too still, so spray may hang and drift"),
     },
 }
@@ -74,7 +74,7 @@ def _now(
     evaluator: Evaluator, at: int, obstacles: dict[str, Message], cautions: dict[str, Message]
 ) -> tuple[bool | None, Message]:
     weather = evaluator.weather
-    recent = weather.rows(at - STALE_S, at)
+    recent = weather.rows(at - NOW_S, at)
     measured = np.flatnonzero(np.isfinite(weather.column("temperature")[recent]))
     if not len(measured):
         return None, say("there is no recent reading to judge the conditions by")

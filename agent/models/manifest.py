@@ -1,5 +1,6 @@
 """What a model declares. A recipe is a `Model`; a bundle's manifest adds what training found."""
 
+import re
 from datetime import date
 from typing import Annotated, Any, Literal
 
@@ -79,6 +80,11 @@ class Spray(Table, frozen=True, kw_only=True, omit_defaults=True):
     rainfast_mm: Positive = 2  # this much rain within `rainfast_hours` voids the spray
     scorch_c: float | None = None
     clashes: dict[str, float] = {}  # a word in an earlier product's name, and the days to stay clear of it
+
+    def clash_days(self, product: str) -> float:
+        """How long to stay clear of this product; 0 if it does not clash."""
+        found = (days for word, days in self.clashes.items() if re.search(rf"\b{re.escape(word)}", product, re.I))
+        return max(found, default=0)
 
 
 class Model(Table, frozen=True, kw_only=True, omit_defaults=True):

@@ -14,10 +14,16 @@ def sensor_groups(formulas: Iterable[Formula]) -> list[tuple[str, ...]]:
     return sorted({group for name in names for group in VARIABLES[name].needs})
 
 
+def essential_groups(formulas: Iterable[Formula]) -> list[tuple[str, ...]]:
+    """Without the groups that a sensor which is needed anyway answers for."""
+    groups = sensor_groups(formulas)
+    return [group for group in groups if len(group) == 1 or all((name,) not in groups for name in group)]
+
+
 def sensors(manifest: Manifest) -> list[tuple[str, ...]]:
     formulas = Formulas(manifest)
     used = [formulas[name] for stage in manifest.stages for name in stage.inputs]
-    return sensor_groups([formulas.output] if formulas.output else used)
+    return essential_groups([formulas.output] if formulas.output else used)
 
 
 def lacking(manifest: Manifest, fields: Collection[str]) -> list[str]:

@@ -50,7 +50,8 @@ class Situation:
         self.season = season = season_of(model, settings, weather.place.latitude, int(self.now))
         self.season_began = weather.moment(season.start)
         self.entries = [entry for entry in entries if entry.time <= at]
-        self.sprays, self.unfinished_share = whole_sprays(self.entries, model, at)
+        self.rounds, self.unfinished_share = whole_sprays(self.entries, model, at)
+        self.sprays = [parts[0] for parts in self.rounds]  # cover is as old as a round's first part
         self.scouted: dict[str, Entry] = {}
         self.facts: dict[str, Triple] = {
             name: self._number(setting, settings.get(name)) for name, setting in declared_settings(model).items()
@@ -63,7 +64,7 @@ class Situation:
             "next_season": exact(season.next_start),
             "new_year": exact(season.new_year),
             "last_spray": exact(last_spray),
-            "records_begin": exact(0 if "season_start" in settings else day_number(weather.begins, self.zone)),
+            "records_begin": exact(0 if "season_start" in settings else day_number(min(weather.begins, at), self.zone)),
         }
         self._add_scouting()
         self.follow({})

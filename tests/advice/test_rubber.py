@@ -3,15 +3,7 @@
 import pytest
 
 from tests.support.basics import json_lines, mild_weather, run
-from tests.support.estate import Estate, at, reasons
-
-
-def raining(start, hours, mm):
-    def weather(moment):
-        wet = 0 < (moment - start).total_seconds() <= hours * 3600
-        return mild_weather(moment) | {"rain": mm / hours if wet else 0}
-
-    return weather
+from tests.support.estate import Estate, at, raining, reasons
 
 
 def warmer(degrees):

@@ -17,6 +17,14 @@ def at(days, hours=0):
     return START + timedelta(days, hours=hours)
 
 
+def raining(start, hours, mm):
+    def weather(moment):
+        wet = 0 < (moment - start).total_seconds() <= hours * 3600
+        return mild_weather(moment) | {"rain": mm / hours if wet else 0}
+
+    return weather
+
+
 class Estate:
     def __init__(self, folder, **config):
         folder.mkdir(exist_ok=True)
