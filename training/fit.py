@@ -85,9 +85,7 @@ def _described(recipe: Recipe, training: Training, job: Job, dataset: Dataset, n
         note(f"The bundle predicts {event}, after the column {training.target}; pass --event if that is not its name.")
     region = job.region if dataset.is_table else _region(job.region, dataset.observations)
     if region and not region.bounds:
-        note(
-            "The region has no bounds, so no station will refuse the model; pass --latitude and --longitude to set some."
-        )
+        note("The region has no bounds, so every station will run the model; --latitude and --longitude set some.")
     filled = {
         name: replace(recipe.inputs[name], formula=f"first({recipe.inputs[name].formula}, {median})")
         for name, median in dataset.usual.items()
@@ -115,6 +113,7 @@ def fit(recipe: Recipe, training: Training, job: Job, run: Run, note: Note) -> F
         "seed": run.seed,
         "target": training.target,
         "columns": training.columns,
+        "position": job.position,
         "stages": msgspec.to_builtins([found.scores for found in findings]),
     }
     recipe = replace(recipe, caveat=caveat(recipe, [found.scores for found in findings]))

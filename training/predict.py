@@ -56,6 +56,8 @@ def predict_sheet(
     """NaN for a row that lacks an input."""
     manifest, formulas = bundle.manifest, Formulas(bundle.manifest)
     columns = dict(manifest.validation.get("columns", {}))
+    if position == (None, None):  # as in training, so that sunshine is worked out in the same way
+        position = manifest.validation.get("position", position)
     observations = _at_own_sites(bundle, read_observations(table, manifest, columns, "", position))
     names = [name for stage in manifest.stages for name in stage.inputs]
     used = [formulas.output] if formulas.output else [formulas[name] for name in names]

@@ -7,7 +7,8 @@ from msgspec import Struct
 
 from agent.models.runtime import finish
 from firmware_bridge.errors import InputError
-from training.data.dataset import Dataset, StageRows
+from training.data.dataset import Dataset
+from training.data.measures import StageRows
 from training.evaluation.choice import MEAN
 from training.evaluation.diagnostics import diagnose
 from training.evaluation.findings import Findings, as_advised, stage_scores
@@ -86,7 +87,7 @@ class Stages:
             scores=stage_scores(stage.issued, rows, outcome, list(contest.baselines), self._output, self._threshold),
             rows=rows,
             predicted=finish(self._output, outcome.predicted),
-            lead_days=np.repeat(stage.lead_days, len(rows) // len(stage.rows)),
+            lead_days=stage.lead_days[rows.records],
             teams=outcome.teams,
             reliance=reliance(forecast, rows, seed),
             drop_one=without,
@@ -105,6 +106,8 @@ class Stages:
             outcome = Outcome([name], [], forecast.predict(rows), {name: value})
             scores = stage_scores(stage.issued, rows, outcome, [], self._output, self._threshold)
             relied = reliance(forecast, rows, self._run.seed)
-            return forecast, Findings(scores, rows, outcome.predicted, stage.lead_days, [], relied, {}, {})
+            return forecast, Findings(
+                scores, rows, outcome.predicted, stage.lead_days[rows.records], [], relied, {}, {}
+            )
         where = self._dataset.observations[rows.records[wrong.argmax()]].where
         raise InputError(f"{name} cannot reproduce the rule in {where}; check it, or give the learner more units")

@@ -73,7 +73,7 @@ def without(rows, name):
         (lambda rows: changed(rows, 3, canopy=140), "line 5: canopy is 140"),
         (lambda rows: changed(rows, 3, loss="some"), "line 5: loss is 'some'"),
         (lambda rows: changed(rows, 3, season="wet"), "line 5: the season is 'wet'"),
-        (lambda rows: [row | {"loss": 3} for row in rows], "loss is 3 in every row"),
+        (lambda rows: [row | {"loss": 3} for row in rows], "loss is the same in every"),
         (lambda rows: [row | {"loss": ""} for row in rows], "no row whose loss is filled in"),
         (lambda rows: [row | {"canopy": 2 * row["loss"] + 1} for row in rows], "leaks into the input canopy"),
         (lambda rows: [row | {"season": row["season"] + 20} for row in rows], "march cannot be worked out for any row"),
@@ -141,7 +141,7 @@ def test_a_rule_serves_as_an_input_and_a_baseline(tmp_path, rows):
         'name = "warmth"\nterms = { march = "tmean - base" }\nsettings.base = { default = 2 }\n'
         'output.formula = "sum(march, days=30)"\nrules = [{ state = "ok", say = "fine" }]'
     )
-    extra = '[training.rules]\nwarm = "warmth.toml"\n[training.baselines]\nwarmth = { method = "line", inputs = ["warm"] }\n'
+    extra = '[training.rules]\nwarm = "warmth.toml"\n[training.baselines.warmth]\nmethod = "line"\ninputs = ["warm"]'
     scores = json.loads(fit(tmp_path, rows, "--json", recipe=RECIPE + extra).stdout.splitlines()[-1])
     assert scores["carries"] == ["warmth"] and scores["baselines"]["warmth"]["rmse"] < 0.01
     predicted = train(

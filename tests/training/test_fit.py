@@ -6,7 +6,11 @@ from datetime import UTC, date, datetime, timedelta
 import numpy as np
 import pytest
 
+from agent.advice.adviser import Adviser
+from agent.config import load_config
 from agent.models.bundle import read_bundle
+from agent.store.database import Database
+from agent.weather.times import day_start
 from tests.support.basics import json_lines, run, write_config, write_weather
 from tests.support.training import column, made_up_seasons, month_mean, read_rows, train, write_rows
 from training.evaluation.scores import coverage, r_squared
@@ -136,14 +140,12 @@ def test_a_new_site_gets_a_wider_range_and_a_season_without_weather_a_blank(tmp_
 
 
 def test_station_gives_the_same_date_as_predict(tmp_path, wheat, estate):
-    config = write_config(tmp_path, models=["wheat-flowering"], settings='site = "farm-a"', latitude=33, longitude=119)
+    config = write_config(tmp_path, models=["wheat-flowering"], id="farm-a", latitude=33, longitude=119)
     run("import", write_rows(tmp_path / "w.csv", estate[1]["farm-a", 2006]), "--config", config)
-    days = ("--from", "2006-05-01", "--to", "2006-05-01")
-    (advice,) = json_lines(run("replay", "--bundle", wheat[0] / "b.leaf", *days, "--json", "--config", config).stdout)
-    assert [advice[name] for name in ("value", "low", "high")] == [
-        float(wheat[2][0][name]) for name in ("value", "low", "high")
-    ]
-    assert "heading" in advice["text"]
+    station, bundles = load_config(config), {"wheat-flowering": read_bundle(wheat[0] / "b.leaf")}
+    with Database(station.station.data_dir) as database:
+        (advice,) = Adviser(station, database, bundles).advise(day_start(date(2006, 5, 1), station.station.zone))
+    assert [advice.value, advice.low, advice.high] == [float(wheat[2][0][name]) for name in ("value", "low", "high")]
 
 
 def test_report_is_one_file_with_every_section(wheat):

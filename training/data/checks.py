@@ -56,7 +56,7 @@ def sources(formulas: Formulas, name: str) -> str:
     formula = formulas[name]
     parts = [f"{' or '.join(group)} in the weather" for group in sensor_groups([formula])]
     if formula.needs & {"cloud", "day_length", "sunshine", "from_sunrise", "from_sunset"}:
-        parts.append("--latitude and --longitude")
+        parts = ["a position (--latitude, --longitude)"]
     return " and ".join(parts + [f"the column {field}" for field in given_fields(formulas, formula.facts)])
 
 

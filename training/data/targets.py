@@ -28,7 +28,7 @@ def _days_of_year(table: Table, column: str, model: Model, observations: Sequenc
                 f"{observation.where}: {column} is {day}, outside season {observation.year}, which runs from {first} "
                 f"to {last}; correct the date or the season"
             )
-        days.append(day and day.toordinal() - season.new_year + 1)
+        days.append(day.toordinal() - season.new_year + 1 if day else None)
     return days
 
 

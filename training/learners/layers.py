@@ -3,6 +3,7 @@
 scikit-learn's networks have no sigmoid output and no Levenberg-Marquardt, which three of the papers use.
 """
 
+from collections.abc import Callable
 from itertools import pairwise
 from typing import Literal
 
@@ -13,9 +14,10 @@ from training.export.graph import Graph
 from training.rows import Array
 
 Activation = Literal["tanh", "sigmoid", "linear"]
+Elementwise = Callable[[Array], Array]
 
 # Each one's function, its slope in terms of its own result, and its ONNX operator.
-ACTIVATIONS = {
+ACTIVATIONS: dict[str, tuple[Elementwise, Elementwise, str | None]] = {
     "tanh": (np.tanh, lambda result: 1 - result * result, "Tanh"),
     "sigmoid": (expit, lambda result: result * (1 - result), "Sigmoid"),
     "linear": (np.positive, np.ones_like, None),

@@ -77,6 +77,6 @@ def lbfgs(network: Layers, x: Array, y: Array, epochs: int, decay: float) -> Non
     def cost(values: Array) -> tuple[float, Array]:
         network.values = values
         error, slope = network.gradient(x, y)
-        return len(x) * error + decay * values @ values / 2, len(x) * slope + decay * values
+        return len(x) * error + decay * float(values @ values) / 2, len(x) * slope + decay * values
 
     network.values = minimize(cost, network.values, jac=True, method="L-BFGS-B", options={"maxiter": epochs}).x

@@ -14,8 +14,6 @@ from training.rows import Array
 INK, ACCENT = "#2f6b3a", "#b45309"
 MOST_POINTS = 1500
 MOST_GROUPS = 8
-# Text stays text, for the browser's fonts to draw in any script; the salt makes the file reproducible.
-STYLE = {"svg.fonttype": "none", "svg.hashsalt": "leafcast", "text.parse_math": False, "font.size": 9}
 
 
 def _axes(x_label: str, y_label: str) -> tuple[Figure, Axes]:
@@ -31,7 +29,8 @@ def _axes(x_label: str, y_label: str) -> tuple[Figure, Axes]:
 def _address(figure: Figure) -> str:
     """A data: address, so that the report is one file."""
     svg = io.BytesIO()
-    with rc_context(STYLE):
+    # Text stays text, for the browser's fonts to draw in any script; the salt makes the file reproducible.
+    with rc_context({"svg.fonttype": "none", "svg.hashsalt": "leafcast"}):
         figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
     return f"data:image/svg+xml;base64,{b64encode(svg.getvalue()).decode()}"
 

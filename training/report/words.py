@@ -3,9 +3,9 @@
 from calendar import month_name
 from collections.abc import Sequence
 
-from agent.models.manifest import Model
 from training.evaluation.choice import MEAN
 from training.evaluation.findings import Scores
+from training.recipes.recipe import Recipe
 
 FEW_SEASONS = 8
 LEAST_COVERAGE = 0.72
@@ -19,7 +19,7 @@ def stage_name(scores: Scores) -> str:
     return f"Issued on {day_in_words(scores.issued)}" if scores.issued else "Issued on any day"
 
 
-def amount(model: Model, value: float) -> str:
+def amount(model: Recipe, value: float) -> str:
     return f"{value:.3g} {'days' if model.output.kind == 'date' else model.output.unit}".strip()
 
 
@@ -28,7 +28,7 @@ def carried(scores: Scores) -> str:
     return f"the average of {', '.join(others)} and {last}" if others else last
 
 
-def caveat(model: Model, stages: Sequence[Scores]) -> str:
+def caveat(model: Recipe, stages: Sequence[Scores]) -> str:
     """The one sentence that every advice repeats."""
     if not stages[-1].baselines:
         return ""
@@ -40,7 +40,7 @@ def caveat(model: Model, stages: Sequence[Scores]) -> str:
     return fitted
 
 
-def verdict(model: Model, scores: Scores) -> list[str]:
+def verdict(model: Recipe, scores: Scores) -> list[str]:
     if not scores.baselines:
         return [f"The {carried(scores)} reproduces all {scores.rows} rules of the table."]
     error, mean = scores.method.rmse, scores.baselines[MEAN].rmse

@@ -1,6 +1,7 @@
 """The starter rubber model: the paper's network, fitted to the teacher."""
 
 import numpy as np
+from joblib import Parallel, delayed
 from msgspec.structs import replace
 
 from agent.models.runtime import finish
@@ -18,6 +19,7 @@ RECORDS = 50_000
 DROP_ONE_RECORDS = 6312  # as many as the paper had
 UNSEEN_RECORDS = 10_000
 SEED = 0
+STARTS = 4  # eight units only just hold the dose table, and some starts lose one of its steps
 
 
 def rubber_starter(jobs: int) -> bytes:
@@ -29,7 +31,9 @@ def rubber_starter(jobs: int) -> bytes:
     assert recipe.training
     learner, random = recipe.training.learners["network"], np.random.default_rng(SEED)
     rows, unseen = simulated_rows(RECORDS, random), simulated_rows(UNSEEN_RECORDS, random)
-    forecast = Forecast(list(fit_each({"network": learner}, rows, Effort(SEED)).values()), (-np.inf, np.inf))
+    fits = Parallel(jobs)(delayed(fit_each)({"": learner}, rows, Effort(SEED + start)) for start in range(STARTS))
+    closest = min((fit[""] for fit in fits), key=lambda model: np.abs(model.predict(rows) - rows.y).mean())
+    forecast = Forecast([closest], (-np.inf, np.inf))
     lowest = unseen.take(np.arange(0, len(unseen), 2))
     sprays = finish(recipe.output, forecast.predict(lowest))[:, 0] > 0
     without = drop_one(learner, rows.take(rows.records < DROP_ONE_RECORDS), unseen, SEED, jobs)
