@@ -82,6 +82,12 @@ def _record(
     block = _text("block", values.pop("block", None))
     time, replaces = values.pop("time", None), values.pop("replaces", None)
     at = parse_time(_text("time", time), config.station.zone) if time else None
+    replaces = _text("replaces", replaces) if replaces else None
+    # One that is stored already must be told so even if the clock has since gone back, or the disk is full.
+    entry = Fieldwork(config, database, max(now, at or now)).entry(kind, block, values, at, entry_id, replaces)
+    held = entries.find(database, entry.id)
+    if held and (held.kind, held.block, held.data) == (entry.kind, entry.block, entry.data):
+        return {"ok": True, "entry": entry.id, "duplicate": True}
     fieldwork = Fieldwork(config, database, now)
-    entry = fieldwork.entry(kind, block, values, at, entry_id, _text("replaces", replaces) if replaces else None)
+    entry = fieldwork.entry(kind, block, values, at, entry_id, replaces)
     return {"ok": True, "entry": entry.id, "duplicate": not fieldwork.record(entry)}

@@ -14,7 +14,7 @@ SHORTEST_GRACE_S, LONGEST_GRACE_S = 3, 300
 
 WRONG_CLOCK = Problem(
     "clock",
-    say("This computer's clock is wrong."),
+    say("The station's clock is wrong."),
     say("Connect it to a network, or set its time; advice then resumes by itself."),
 )
 

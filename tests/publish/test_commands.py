@@ -29,6 +29,15 @@ def test_bare_command_is_one_spray_across_midnight_and_a_new_one_next_week(later
     assert len(entries.standing(database)) == sprays
 
 
+@pytest.mark.parametrize("named", [{}, {"id": "job-31"}])
+def test_stored_command_is_confirmed_even_with_the_clock_behind_and_the_disk_read_only(named):
+    database, command = Database(), {"block": "north", "dose": 15, "time": "2026-03-04"} | named
+    assert "future" in ask(database, "sprayed", command, MIDNIGHT - 86400)["reason"]
+    assert ask(database, "sprayed", command)["ok"]
+    database.execute("PRAGMA query_only = ON")
+    assert ask(database, "sprayed", command, MIDNIGHT - 86400)["duplicate"]
+
+
 @settings(max_examples=300)
 @example("sprayed", {"dose": 10**400})
 @example("sprayed", {"dose": 9, "time": "1900-01-01T00:00+23:59"})
