@@ -61,11 +61,9 @@ def judge(bundle: Bundle, situation: Situation, events: Mapping[str, Triple]) ->
     if absent:
         return Verdict(prediction=prediction, used=used, lacks=[absent])
     blocked = used if formulas.output else [formulas[n] for n, value in prediction.inputs.items() if math.isnan(value)]
-    return Verdict(
-        prediction=prediction,
-        used=used,
-        lacks=missing.lacks(situation, [*blocked, *(condition for _, condition in undecided[:1])], silent),
-    )
+    # With nothing undecided, the recipe has no rule for this case, and the weather is not to blame.
+    lacks = missing.lacks(situation, [*blocked, undecided[0][1]] if undecided else [], silent)
+    return Verdict(prediction=prediction, used=used, lacks=lacks)
 
 
 def _origin(manifest: Manifest, situation: Situation) -> int:

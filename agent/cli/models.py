@@ -52,11 +52,11 @@ def _summary(manifest: Manifest) -> dict[str, Any]:
 
 def _describe(quantity: Quantity) -> str:
     default = getattr(quantity, "default", None)
+    limits = {"from": quantity.minimum, "up to": quantity.maximum}
     parts = [
         quantity.label,
         "a date" if quantity.kind == "date" else " | ".join(quantity.choices) or quantity.unit,
-        "" if quantity.minimum is None else f"from {quantity.minimum:g}",
-        "" if quantity.maximum is None else f"to {quantity.maximum:g}",
+        " ".join(f"{word} {limit:g}" for word, limit in limits.items() if limit is not None),
         "" if default is None else f"default {default}",
     ]
     return ", ".join(filter(None, parts))

@@ -122,7 +122,7 @@ def _call(word: str, call: ast.Call, resolve: Callable[[str], Formula]) -> Formu
         if keyword.arg not in shape.options:
             raise InputError(f"{word} has no option {keyword.arg}; it has: {', '.join(shape.options) or 'none'}")
         if keyword.arg in (*LITERAL_RANGES, "start", "end"):
-            literals[keyword.arg] = _literal(keyword.arg, ast.literal_eval(keyword.value))
+            literals[keyword.arg] = _literal(keyword.arg, getattr(keyword.value, "value", None))
         else:
             arguments[keyword.arg] = _convert(keyword.value, resolve)
     for name, argument in arguments.items():

@@ -55,6 +55,9 @@ def _statistic(formula: Formula, values: Bounds, weights: Bounds, length: float,
     known = np.isfinite(values[0])
     estimates, weight = values[0][known], weights[known].sum()
     covered = weight > 0 and weight >= formula.literals.get("coverage", MIN_COVERAGE) * length - 1e-9
+    if word == "sum" and not covered and weights.sum() >= length:
+        low, high = values[1:].sum(axis=1).round(9).clip(-FAR, FAR).tolist()
+        return math.nan, low, high
     if word in ("mean", "sum"):
         if not covered:
             return UNKNOWN
@@ -62,7 +65,10 @@ def _statistic(formula: Formula, values: Bounds, weights: Bounds, length: float,
         # A missing day is taken to be like the others, never as zero.
         total = mean * length if formula.arguments[0].level == "day" else estimates.sum()
         value = round(float(mean if word == "mean" else total), 9)
-        return value, value, value
+        # A day that counts may still have a gap, in which its hours could have been more.
+        doubt = values[1:, known] - estimates
+        below, above = (doubt @ weights[known] / weight if word == "mean" else doubt.sum(axis=1)).tolist()
+        return value, max(value + below, -FAR), min(value + above, FAR)
     extreme = np.min if word == "min" else np.max
     low, high = extreme(values[1:], axis=1).tolist()
     if partial:

@@ -1,6 +1,11 @@
 """With too little to go on, the advice says what is lacking; with enough, it is given."""
 
+from msgspec.structs import replace
+
+from agent.advice.adviser import Adviser
 from agent.files.weather import load_weather
+from agent.models.bundle import read_bundle
+from agent.models.catalog import STARTERS
 from tests.support.basics import mild_weather, run
 from tests.support.estate import Estate, at, reasons
 
@@ -64,3 +69,11 @@ def test_old_scouting_is_not_called_absent(tmp_path):
     estate = Estate(tmp_path).weather(12)
     estate.enter("scouting", at(1), disease_index=6)
     assert "not scouted yet this season: buds, bronze" in estate.advice(at(12)).text("en")
+
+
+def test_the_weather_is_not_blamed_when_a_recipe_has_no_rule_for_the_case(tmp_path):
+    estate = Estate(tmp_path, models=["potato-late-blight"]).weather(3, dry)
+    bundle = read_bundle(STARTERS / "potato-late-blight.leaf")
+    cut = replace(bundle, manifest=replace(bundle.manifest, rules=bundle.manifest.rules[:1]))
+    (advice,) = Adviser(estate.config, estate.database, {"potato-late-blight": cut}).advise(int(at(3).timestamp()))
+    assert advice.text("en") == "north: no advice: the model's inputs do not decide it"

@@ -119,3 +119,15 @@ def test_bounds_hold_whatever_a_gap_hid(text, hours):
 def test_a_wrong_formula_says_why(text, cause):
     with pytest.raises(InputError, match=cause):
         parse(text)
+
+
+@pytest.mark.parametrize(("missing", "estimated"), [(3, True), (10, False)])
+def test_a_sum_of_hours_is_bounded_by_what_its_gap_could_hide(missing, estimated):
+    humidity = [95] * 8 + [None] * missing + [60] * (40 - missing)
+    estimate, low, high = value("sum(hours(humidity >= 90), days=2, coverage=1)", humidity=humidity)
+    assert (low, high, not math.isnan(estimate)) == (8, 8 + missing, estimated)
+
+
+def test_a_window_that_is_no_plain_number_is_refused_in_plain_words():
+    with pytest.raises(InputError, match=r"^days must be a whole number"):
+        parse("mean(tmean, days=week)")
