@@ -33,6 +33,8 @@ def keep_up(database: Database, monotonic: float | None = None) -> str | None:
     now = time.monotonic() if monotonic is None else monotonic
     last = _last.setdefault(database, _Last(now, now, now))
     database.check_in_place()
+    if not database.unsaved:  # an alert or an entry has just saved the weather too
+        last.save = now
     if now - last.glance >= GLANCE_S:
         last.glance = now
         try:

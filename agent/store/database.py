@@ -123,6 +123,8 @@ class Database:
             self.unsaved |= bool(self.folder) and self.connection.total_changes > changes
             if self._vital:
                 self._end_round()
+                if isinstance(self.backup_error, Damaged):  # the rebuild will undo this commit, so it must not count
+                    raise self.backup_error
 
     def back_up(self) -> None:
         """Bring the backup up to date. A failure is left in `backup_error`."""

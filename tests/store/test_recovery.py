@@ -3,7 +3,7 @@ import random
 import sqlite3
 import subprocess
 import sys
-from contextlib import closing
+from contextlib import closing, contextmanager
 from zoneinfo import ZoneInfo
 
 import pytest
@@ -111,6 +111,45 @@ def test_what_another_process_wrote_a_moment_before_survives(folder, code, table
 
     assert rebuilt.whole
     assert len(set(contents(folder / "leafcast.db")[table]) - set(before)) == 1
+
+
+def test_spray_that_reached_only_a_damaged_file_is_not_confirmed(folder):
+    with Database(folder) as database:
+        entries.standing(database)  # its pages are now in the cache, so the commit itself succeeds
+        overwrite(folder / "leafcast.db", folder.joinpath("leafcast.db").read_bytes().index(b'"numbers"'), b"\0\0")
+        with pytest.raises(sqlite3.DatabaseError):
+            entries.add(database, Entry("s2", "spray", "north", 1, 1, None, {}))
+
+
+def test_garbage_in_any_sector_leaves_a_database_that_is_whole(folder):
+    choose, live = random.Random(1), folder / "leafcast.db"
+    sound = {path: path.read_bytes() for path in (live, folder / "backup.db")}
+    before = contents(live)
+    for start in range(0, 24 * 1024, 1024):  # the first pages of every table and index
+        for path, content in sound.items():
+            path.write_bytes(content)
+        overwrite(live, start + choose.choice([0, 512]), choose.randbytes(512))
+        open_recovered(folder)[0].close()
+        assert contents(live) == before, start
+
+
+def test_log_is_checkpointed_under_the_write_lock_on_closing_too(folder, monkeypatch):
+    sizes, lock = [], disk.write_lock
+
+    @contextmanager
+    def watched(*arguments, **options):
+        with lock(*arguments, **options):
+            sizes.append((folder / "leafcast.db").stat().st_size)
+            yield
+            sizes.append((folder / "leafcast.db").stat().st_size)
+
+    monkeypatch.setattr(disk, "write_lock", watched)
+    with Database(folder) as database:
+        record(database, *range(3000, 50_000))  # enough for a checkpoint within the commit
+        record(database, *range(50_000, 51_000))
+    sizes.append((folder / "leafcast.db").stat().st_size)
+    assert sizes[0] < sizes[1] < sizes[-1]
+    assert sizes[1::2] == sizes[2::2]  # the file never grew while the lock was free
 
 
 def test_gap_is_reported_from_the_last_saved_record(folder):
