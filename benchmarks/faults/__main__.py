@@ -10,10 +10,12 @@ from collections import Counter
 from contextlib import contextmanager
 from pathlib import Path
 
-from benchmarks.faults import season
 from benchmarks.faults.faults import FAULTS
+from benchmarks.faults.limits import limits
 from benchmarks.faults.runs import Run
+from benchmarks.faults.season import backlog, year
 
+OTHERS = {"backlog": backlog, "year": year, "limits": limits}
 MIXTURES_A_STATION = 5
 KILLS_A_STATION = 250
 
@@ -47,14 +49,14 @@ def kills(args, station):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("run", choices=["alone", "mixed", "kills", "backlog", "year"])
+    parser.add_argument("run", choices=["alone", "mixed", "kills", *OTHERS])
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--count", type=int, help="of mixtures (60) or kills (1000)")
     parser.add_argument("--fault", action="append", help=f"for `alone`; join several with +: {', '.join(FAULTS)}")
     args = parser.parse_args()
-    if args.run in ("backlog", "year"):
+    if args.run in OTHERS:
         with tempfile.TemporaryDirectory(prefix="leafcast-faults-") as folder:
-            findings = getattr(season, args.run)(Path(folder))
+            findings = OTHERS[args.run](Path(folder))
         print(*findings or ["held"], sep="\n")
         return bool(findings)
     root = os.geteuid() == 0
