@@ -11,11 +11,10 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from functools import partial
 from itertools import islice
-from math import inf
 from pathlib import Path
 from typing import IO, Any
 
-import charset_normalizer
+import chardet
 from msgspec import Struct
 
 from firmware_bridge.errors import InputError
@@ -25,7 +24,8 @@ MAX_LINES = 6_000_000  # ten years of 1-minute rows
 MAX_LINE_CHARS = 1 << 16
 MAX_COLUMNS = 1000
 ENCODING_SAMPLE_BYTES = 1 << 20
-ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252", "gb18030", "cp950"]  # likeliest first
+ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252", "gb18030", "big5"]
+NOT_ASCII = re.compile(rb"[\x80-\xff]|\0[^\0]\0")
 HEAD_LINES = 300  # the header is among these
 
 Row = tuple[int, list[str]]  # a line number and its cells
@@ -84,15 +84,13 @@ def _opened(opener: Callable[[], Any]) -> Iterator[IO[bytes]]:
 
 def _text_grid(opener: Callable[[], Any]) -> Grid:
     with _opened(opener) as file:
-        sample = file.read(ENCODING_SAMPLE_BYTES)
-        if rest := file.readline(MAX_LINE_CHARS):  # end on a whole character
-            sample = (sample + rest)[: (len(sample) + len(rest)) // 2 * 2]
-    matches = charset_normalizer.from_bytes(sample, cp_isolation=ENCODINGS, threshold=inf, preemptive_behaviour=False)
-    # Headings are too few words to tell a language by, and bytes are seldom valid UTF-8 by chance.
-    best = min(matches, key=lambda m: (m.encoding != "utf_8", m.chaos, ENCODINGS.index(m.encoding)), default=None)
-    if best is None:
+        sample = file.read(ENCODING_SAMPLE_BYTES).splitlines(keepends=True)
+    # Rows of digits read the same in every encoding, and would drown the few letters that tell them apart.
+    letters = b"".join(filter(NOT_ASCII.search, sample))
+    encoding = chardet.detect(letters, include_encodings=ENCODINGS, compat_names=False)["encoding"]
+    if encoding is None:
         raise InputError("it is not text or a workbook; save it as CSV in UTF-8")
-    lines = partial(_lines, opener, best.encoding)
+    lines = partial(_lines, opener, encoding)
     head = [line for line in islice(lines(), HEAD_LINES) if line.strip()]
     if delimiter := _delimiter(head):
         return Grid("", partial(_delimited_rows, lines, delimiter))
@@ -112,7 +110,7 @@ def _lines(opener: Callable[[], Any], encoding: str) -> Iterator[str]:
                 raise InputError(
                     f"it is over the limit of {MAX_BYTES >> 20} MiB or {MAX_LINES} lines; split it by year"
                 )
-            yield line.lstrip("\ufeff")
+            yield line.lstrip("\ufeff\0")  # a power cut leaves zeros in a logger's file
 
 
 def _delimiter(head: list[str]) -> str:

@@ -288,3 +288,17 @@ def test_future_rows_are_kept_only_when_asked_for(tmp_path):
     path = saved(tmp_path, hourly("temperature", [20, 21], datetime(2150, 1, 1)))
     assert weather.record_span(load_sites(path)[""]) is None
     assert weather.record_span(load_sites(path, keep_future=True)[""]) is not None
+
+
+@pytest.mark.parametrize(
+    ("heading", "encoding"),
+    [("Précipitation (mm)", "cp1252"), ("降水量(mm)", "gbk"), ("累積雨量(mm)", "cp950"), ("Rain mm", "utf-16-be")],
+)
+def test_many_rows_of_digits_do_not_hide_the_encoding(heading, encoding, tmp_path):
+    assert read_table(saved(tmp_path, hourly(heading, [0] * 3000).encode(encoding))).headings == ["time", heading]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_zeros_left_by_a_power_cut_cost_no_row(encoding, tmp_path):
+    text = hourly("Temp (°C)", [20, 21, 22]).replace("21\n", "21\n" + "\0" * 512)
+    assert column(read(saved(tmp_path, text.encode(encoding)))[1], "temperature") == [20, 21, 22]
