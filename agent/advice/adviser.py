@@ -24,6 +24,7 @@ from agent.store import entries
 from agent.store.database import Database
 from agent.store.entries import Entry
 from agent.weather.times import DAY, HOUR, day_start
+from firmware_bridge.errors import InputError
 
 STRETCH_S = 183 * DAY  # a long replay holds this much weather at a time
 FIELDWORK_S = 400 * DAY  # no season, cover or scouting lasts longer
@@ -73,12 +74,11 @@ class Adviser:
                     seen = [entry for entry in work[block_id] if entry.kind == "scouting"]
                     work[block_id] = sorted([*seen, *sprays], key=lambda entry: entry.time)
             for at in stretch:
-                for advice in self._decide(jobs, evaluator, work, at):
+                for advice in self._decide(jobs, models, evaluator, work, at):
                     if follow and advice.state == "act":
                         followed[advice.block].append(spray := _as_sprayed(advice))
                         work[advice.block] = sorted([*work[advice.block], spray], key=lambda entry: entry.time)
-                    if models is None or advice.model in models:
-                        yield advice
+                    yield advice
 
     def influence(self, block: Block, model: str, at: int) -> list[tuple[Message, float]]:
         """How far each input moves a learned model's value, the greatest first. A rule gives none."""
@@ -94,9 +94,15 @@ class Adviser:
         for block in self._config.blocks:
             wanted = [name for name in dict.fromkeys(block.models) if models is None or name in models]
             events = {event for name in wanted for event in self.catalog.bundle(name).manifest.follows.values()}
-            leaders = [name for name in block.models if events and self._event(name) in events]
+            leaders = [name for name in block.models if events and self._leads(name, events)]
             jobs += [(block, name) for name in dict.fromkeys([*leaders, *wanted])]
         return jobs
+
+    def _leads(self, name: str, events: set[str]) -> bool:
+        try:
+            return self._event(name) in events
+        except (InputError, OSError):  # it is reported when it is asked for itself
+            return False
 
     def _event(self, name: str) -> str:
         return self.catalog.bundle(name).manifest.output.event
@@ -130,16 +136,27 @@ class Adviser:
         return Situation(evaluator, self._formulas[name], at, self._settings[block.id, name], work[block.id])
 
     def _decide(
-        self, jobs: list[Job], evaluator: Evaluator, work: Mapping[str, list[Entry]], at: int
+        self,
+        jobs: list[Job],
+        models: Collection[str] | None,
+        evaluator: Evaluator,
+        work: Mapping[str, list[Entry]],
+        at: int,
     ) -> Iterator[Advice]:
         events: dict[str, dict[str, Triple]] = defaultdict(dict)
         for block, name in jobs:
             situation = self._situation((block, name), evaluator, work, at)
-            advice = decide(self.catalog.bundle(name), situation, block, events[block.id])
+            try:
+                advice = decide(self.catalog.bundle(name), situation, block, events[block.id])
+            except InputError:
+                if models is None or name in models:
+                    raise
+                continue  # a broken forecast must not take down the model that only follows it
             if self._event(name) and advice.value is not None and advice.low is not None and advice.high is not None:
                 origin = situation.season.new_year - 1
                 events[block.id][self._event(name)] = (advice.value + origin, advice.low + origin, advice.high + origin)
-            yield advice
+            if models is None or name in models:
+                yield advice
 
 
 def _as_sprayed(advice: Advice) -> Entry:

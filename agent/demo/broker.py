@@ -24,7 +24,7 @@ def embedded_broker() -> Iterator[int]:
     try:
         from amqtt.broker import Broker
     except ModuleNotFoundError:
-        raise InputError("the demo needs its broker; run `pip install 'leafcast[demo]'`") from None
+        raise InputError("the demo needs its broker; in Leafcast's checkout, run `pip install '.[demo]'`") from None
 
     with socket.create_server((HOST, 0)) as probe:
         port = probe.getsockname()[1]

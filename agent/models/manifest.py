@@ -83,7 +83,9 @@ class Spray(Table, frozen=True, kw_only=True, omit_defaults=True):
 
     def clash_days(self, product: str) -> float:
         """How long to stay clear of this product; 0 if it does not clash."""
-        found = (days for word, days in self.clashes.items() if re.search(rf"\b{re.escape(word)}", product, re.I))
+        found = (
+            days for word, days in self.clashes.items() if re.search(f"(?<![a-z]){re.escape(word)}", product, re.I)
+        )
         return max(found, default=0)
 
 

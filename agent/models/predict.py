@@ -13,6 +13,8 @@ from agent.models.runtime import finish, run_graph
 from agent.models.situation import Situation
 from agent.weather.times import next_day
 
+INFLUENCE_ORDERS = 32
+
 
 class Prediction(Struct, frozen=True):
     inputs: dict[str, float]  # NaN where missing
@@ -52,11 +54,17 @@ def predict(bundle: Bundle, situation: Situation) -> Prediction:
 
 
 def influence(bundle: Bundle, prediction: Prediction) -> dict[str, float]:
-    """How far each input moves the value, against that input being at its median in training."""
+    """Each input's share of the step from the value at training's medians to this one.
+
+    The inputs are changed one after another, in many orders (Shapley's method): changed alone, none
+    might move a value that several of them hold on a plateau.
+    """
     stage = prediction.stage
-    if stage is None or not prediction.known:
+    if stage is None or not stage.inputs or not prediction.known:
         return {}
-    rows = np.tile(list(prediction.inputs.values()), (len(stage.inputs) + 1, 1)).astype(float)
-    np.fill_diagonal(rows, [median for _, median, _ in stage.ranges])
-    values = run_graph(bundle.graphs[stage.graph], rows)[:, 0]
-    return dict(zip(stage.inputs, (values[-1] - values[:-1]).tolist(), strict=True))
+    count = len(stage.inputs)
+    turns = np.random.default_rng(0).random((INFLUENCE_ORDERS, count)).argsort()  # when each input is changed
+    changed = turns[:, None, :] < np.arange(count + 1)[:, None]
+    rows = np.where(changed, list(prediction.inputs.values()), [median for _, median, _ in stage.ranges])
+    values = run_graph(bundle.graphs[stage.graph], rows.reshape(-1, count))[:, 0].reshape(INFLUENCE_ORDERS, -1)
+    return dict(zip(stage.inputs, np.take_along_axis(np.diff(values), turns, 1).mean(axis=0).tolist(), strict=True))

@@ -57,4 +57,4 @@ def training_extra() -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
-        raise InputError(f"training needs {error.name}; install it with: pip install 'leafcast[train]'") from None
+        raise InputError(f"training needs {error.name}; in Leafcast's checkout, run: pip install '.[train]'") from None

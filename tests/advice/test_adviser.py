@@ -1,0 +1,33 @@
+"""Several models on one block, and what lies behind a learned model's value."""
+
+import pytest
+from msgspec.structs import replace
+
+from agent.advice.adviser import Adviser
+from agent.models.bundle import read_bundle
+from agent.models.catalog import STARTERS
+from firmware_bridge.errors import InputError
+from tests.support.estate import Estate, at
+
+
+def test_a_broken_forecast_does_not_stop_the_model_that_follows_it(tmp_path):
+    estate = Estate(tmp_path, models=["wheat-aphid-peak", "wheat-fusarium"]).weather(75)
+    bundle = read_bundle(STARTERS / "wheat-aphid-peak.leaf")
+    manifest = replace(bundle.manifest, region=None, output=replace(bundle.manifest.output, event="flowering"))
+    broken = replace(bundle, manifest=manifest, graphs=dict.fromkeys(bundle.graphs, b"not a graph"))
+    adviser = Adviser(estate.config, estate.database, {manifest.name: broken})
+    with pytest.raises(InputError, match="does not run"):
+        adviser.advise(int(at(75).timestamp()), [manifest.name])
+    assert [advice.state for advice in adviser.advise(int(at(75).timestamp()), ["wheat-fusarium"])] == ["act"]
+
+
+def test_each_input_gets_its_share_of_the_dose(tmp_path):
+    estate = Estate(tmp_path).weather(10)
+    estate.scout(at(9), 30)
+    adviser = Adviser(estate.config, estate.database)
+    found = adviser.influence(estate.config.blocks[0], "rubber-mildew", int(at(9).timestamp()))
+    effects = {name.render(): effect for name, effect in found}
+    # The teacher gives 18 kg/ha here and 16.5-18 at training's medians, for the index alone; rain has no weight.
+    assert next(iter(effects)) == "disease index"
+    assert sum(effects.values()) == pytest.approx(0.75, abs=0.5)
+    assert abs(effects["rain in the week"]) < 0.1
