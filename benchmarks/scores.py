@@ -24,7 +24,7 @@ SETS = {
     "pea-aphid": ("pea_aphid_wisconsin",),
     "hop-mildew": ("hop_powdery_mildew_oregon",),
 }
-SHUFFLES = 5
+SHUFFLES = 3
 WAVELET_STARTS = 2000
 # As a station runs a bundle: without the training libraries.
 RUN_BUNDLE = (

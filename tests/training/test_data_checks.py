@@ -171,8 +171,8 @@ def test_rule_table_that_contradicts_itself_is_refused(tmp_path):
 
 def test_period_shorthand_gives_the_papers_inputs():
     peak, severity = (read_recipe(f"wheat-aphid-{name}").inputs for name in ("peak", "severity"))
-    assert sum("end=" in entry.formula for entry in peak.values()) == 42
-    assert sum("end=" in entry.formula for entry in severity.values()) == 187
+    assert sum(name[-2:].isdigit() for name in peak) == 42
+    assert sum(name[-2:].isdigit() for name in severity) == 187
     assert peak["rain_apr26"].formula == 'sum(daily_rain, start="04-26", end="04-30")'
     assert severity["tmean_mar21"].formula == 'mean(tmean, start="03-21", end="03-31")'
     assert "tmean_may11" in severity and "tmean_may21" not in severity

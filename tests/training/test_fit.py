@@ -18,20 +18,21 @@ from training.starters import teacher
 
 SITES = [f"farm-{letter}" for letter in "abcdefghij"]
 SEEN, UNSEEN = range(2001, 2006), range(2006, 2016)
+MORE_SEEN = range(1996, 2006)  # a range set on 50 errors is itself uncertain by 6 points of coverage
 
 
 @pytest.fixture(scope="module")
 def estate(tmp_path_factory):
     path = tmp_path_factory.mktemp("estate") / "weather.csv"
-    return path, made_up_seasons(path, SITES, [*SEEN, *UNSEEN], first="10-01")
+    return path, made_up_seasons(path, SITES, [*MORE_SEEN, *UNSEEN], first="10-01")
 
 
-def fit_and_predict(folder, estate, recipe, rows, *options, issued="05-01"):
-    seen = write_rows(folder / "seen.csv", [row for row in rows if row["season"] in SEEN])
+def fit_and_predict(folder, estate, recipe, rows, *options, seasons=SEEN):
+    seen = write_rows(folder / "seen.csv", [row for row in rows if row["season"] in seasons])
     unseen = write_rows(folder / "unseen.csv", [row for row in rows if row["season"] in UNSEEN])
     fitted = train("fit", recipe, "--weather", estate[0], "--observations", seen, "--out", folder / "b.leaf", *options)
     predicted = train(
-        "predict", folder / "b.leaf", "--weather", estate[0], "--observations", unseen, "--issued", issued
+        "predict", folder / "b.leaf", "--weather", estate[0], "--observations", unseen, "--issued", "05-01"
     )
     return fitted, read_rows(predicted.stdout)
 
@@ -82,20 +83,8 @@ def wheat(tmp_path_factory, estate):
     for row in rows:
         row["day"] = round(row["day"])
         row["heading_date"] = date(row["season"], 1, 1) + timedelta(row["day"] - 1)
-    fitted, predicted = fit_and_predict(
-        folder,
-        estate,
-        "wheat-flowering",
-        rows,
-        "--target",
-        "heading_date",
-        "--region",
-        "<Hills>",
-        "--latitude",
-        33,
-        "--longitude",
-        119,
-    )
+    options = ("--target", "heading_date", "--region", "<Hills>", "--latitude", 33, "--longitude", 119)
+    fitted, predicted = fit_and_predict(folder, estate, "wheat-flowering", rows, *options, seasons=MORE_SEEN)
     return folder, fitted, predicted
 
 
@@ -155,7 +144,7 @@ def test_report_is_one_file_with_every_section(wheat):
         assert words in page
     assert "&lt;Hills&gt;" in page and "<Hills>" not in page
     assert page.count("src=") == page.count('src="data:') == 12 and "href=" not in page
-    assert "of 60 fits" in wheat[1].stderr
+    assert "of 220 fits" in wheat[1].stderr
 
 
 def test_oat_recipe_learns_from_seasons_of_observations(tmp_path, estate):

@@ -20,7 +20,7 @@ def _by_lead(errors: Array, lead_days: Array) -> dict[str, Array]:
     width = int(np.ptp(lead_days)) // LEAD_BANDS + 1
     bands = (lead_days - first) // width * width + first
     return {
-        f"{band:g} to {band + width - 1:g}" if width > 1 else f"{band:g}": errors[bands == band]
+        f"{band:g}…{band + width - 1:g}" if width > 1 else f"{band:g}": errors[bands == band]
         for band in np.unique(bands)
     }
 

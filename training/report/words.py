@@ -20,7 +20,7 @@ def stage_name(scores: Scores) -> str:
 
 
 def amount(model: Recipe, value: float) -> str:
-    return f"{value:.3g} {'days' if model.output.kind == 'date' else model.output.unit}".strip()
+    return f"{value:.3g} {'days' if model.output.kind == 'date' else f'({model.output.unit})'}".removesuffix(" ()")
 
 
 def carried(scores: Scores) -> str:
