@@ -9,7 +9,6 @@ import sqlite3
 import sys
 from collections.abc import Mapping, Sequence
 from importlib import import_module
-from types import ModuleType
 from typing import NoReturn
 
 from agent import __version__
@@ -21,17 +20,6 @@ class Parser(argparse.ArgumentParser):
         raise InputError(f"{message}; see `{self.prog} --help`")
 
 
-def _load(name: str) -> ModuleType:
-    """Modules live as long as the process, so searching them for garbage, now or at exit, only costs time."""
-    atexit.register(gc.freeze)
-    gc.disable()
-    try:
-        return import_module(name)
-    finally:
-        gc.freeze()
-        gc.enable()
-
-
 def dispatch(program: str, package: str, commands: Mapping[str, str], argv: Sequence[str] | None) -> int:
     """Run a subcommand: a module of `package` with `add_arguments(parser)` and `run(args)`.
 
@@ -39,6 +27,9 @@ def dispatch(program: str, package: str, commands: Mapping[str, str], argv: Sequ
     """
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # JSON and CSV are UTF-8, whatever the locale
+    # Modules and rows make up nearly all of a command's objects, and searching them for cycles is wasted time.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     words = list(sys.argv[1:] if argv is None else argv)
     parser = Parser(prog=program, description=import_module(f"{package}.main").__doc__)
     parser.add_argument("--version", action="version", version=f"{program} {__version__}")
@@ -46,7 +37,7 @@ def dispatch(program: str, package: str, commands: Mapping[str, str], argv: Sequ
     try:
         if words and (name := words[0]) in commands:
             # A trailing underscore keeps `import` a legal module name.
-            module = _load(f"{package}.{'import_' if name == 'import' else name.replace('-', '_')}")
+            module = import_module(f"{package}.{'import_' if name == 'import' else name.replace('-', '_')}")
             module.add_arguments(subparsers.add_parser(name, description=commands[name]))
         else:
             for name, summary in commands.items():

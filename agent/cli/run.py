@@ -1,5 +1,6 @@
 """`leafcast run`: the resident recorder."""
 
+import gc
 import logging
 import os
 import signal
@@ -16,6 +17,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
+    gc.set_threshold(700)  # Python's default: unlike other commands, this one has memory to save and time to spare
     load_paho()
     from agent.service.service import Service  # after that, as it imports paho
 

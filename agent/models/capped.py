@@ -1,5 +1,6 @@
 """Runs a module in a child process that cannot hang the station or eat its memory."""
 
+import gc
 import math
 import os
 import re
@@ -48,6 +49,7 @@ def _become(module: str, seconds: int) -> None:
     with suppress(OSError, ValueError):  # Linux only
         Path("/proc/self/oom_score_adj").write_text("1000")  # if memory runs out, this dies and the recorder lives
         resource.setrlimit(resource.RLIMIT_DATA, (MAX_MEMORY_BYTES, MAX_MEMORY_BYTES))
+    gc.set_threshold(50_000)  # nearly all that it makes is modules, and searching those is wasted time
     del sys.argv[1:]
     runpy.run_module(module, run_name="__main__", alter_sys=True)
     sys.stdout.flush()
