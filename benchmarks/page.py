@@ -85,7 +85,8 @@ def made_up_estate(folder: Path, years: int, count: int) -> Config:
     return config
 
 
-def time_pages(link: str) -> None:
+def visit_pages(link: str) -> tuple[float, dict[str, tuple[list[float], int]]]:
+    """The seconds to open it, and by name each page's seconds on every visit, with its bytes."""
     opener = build_opener(ProxyHandler({}), HTTPCookieProcessor())
 
     def fetch(address: str) -> tuple[float, bytes]:
@@ -95,17 +96,22 @@ def time_pages(link: str) -> None:
         return time.perf_counter() - began, body
 
     time.sleep(3)  # for the recorder's first forecast
-    print(f"Opening the page, its process included: {fetch(link)[0]:.2f} s")
+    opening_s = fetch(link)[0]
     wait_for(lambda: b"Updating" not in fetch("/")[1])
     time.sleep(2)  # a grower reads Today before tapping a block
+    visits = {name: [fetch(address) for _ in range(REPEATS)] for name, address in PAGES.items()}
+    return opening_s, {name: ([seconds for seconds, _ in each], len(each[0][1])) for name, each in visits.items()}
+
+
+def time_pages(link: str) -> None:
+    opening_s, visits = visit_pages(link)
+    print(f"Opening the page, its process included: {opening_s:.2f} s")
     print(
         f"Style, script and icon, fetched once: {sum(path.stat().st_size for path in STATIC.iterdir()) / 1000:.0f} kB"
     )
     print("| Page | First, ms | Median, ms | kB |\n|---|---|---|---|")
-    for name, address in PAGES.items():
-        seconds, bodies = zip(*(fetch(address) for _ in range(REPEATS)), strict=True)
-        figures = (1000 * seconds[0], 1000 * statistics.median(seconds), len(bodies[0]) / 1000)
-        print("| {} | {:.0f} | {:.0f} | {:.0f} |".format(name, *figures))
+    for name, (seconds, size) in visits.items():
+        print(f"| {name} | {1000 * seconds[0]:.0f} | {1000 * statistics.median(seconds):.0f} | {size / 1000:.0f} |")
 
 
 def screenshot(link: str, path: Path) -> None:

@@ -1,0 +1,1 @@
+"""Leafcast and WeeWX side by side."""

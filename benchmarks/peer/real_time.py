@@ -1,0 +1,135 @@
+"""Leafcast, WeeWX as installed and WeeWX with reports off, each reading a Davis simulator at the same time."""
+
+import os
+import subprocess
+import threading
+import time
+from contextlib import ExitStack, contextmanager
+from typing import NamedTuple
+
+from agent.store import bell
+from agent.weather.times import DAY
+from benchmarks import made_up, meter
+from benchmarks.made_up import RECORD_S, YEAR_DAYS, ZONE
+from benchmarks.peer.weewx_station import Weewx
+from firmware_bridge.protocols.davis import PACKET_S
+from firmware_bridge.simulator import VirtualStation
+from tests.support.basics import BIN, run, wait_for
+from tests.support.broker import Broker, Subscriber
+from tests.support.station import TOPIC
+
+BLOCKS = 10
+LOGGED_DAYS = 7  # each program first downloads these from the console's logger
+BUSY_S = 45  # from a record's end: WeeWX fetches it after 15 s, and then writes its reports
+AS_UNDER_SYSTEMD = {"WATCHDOG_USEC": "120000000"}
+
+
+class Routine(NamedTuple):
+    """Scaled to a day."""
+
+    cpu_s: float
+    written_bytes: float
+    idle_mib: float
+    peak_mib: float
+
+
+@contextmanager
+def running(command, **options):
+    with (
+        open(os.memfd_create("log"), "w+") as log,  # in memory, or it would count as written
+        # In a group of its own, since WeeWX passes SIGTERM on to its whole group.
+        subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=log, process_group=0, **options) as process,
+    ):
+        try:
+            yield process
+        finally:
+            ended = process.poll() is not None
+            process.terminate()
+            assert not ended, f"{command} ended early:\n{os.pread(log.fileno(), 1 << 20, 0).decode()[-3000:]}"
+
+
+def write_leafcast(folder, protocol, url, until=None):
+    """Ten scouted blocks, a year of records, and a broker."""
+    folder.mkdir()
+    history = made_up.write_weather(folder / "year.csv", made_up.record_ends(YEAR_DAYS, until))
+    config = made_up.write_estate(folder, BLOCKS, made_up.links(folder, protocol, url))
+    run("import", history, "--config", config)
+    made_up.scout_all(config)
+    return config
+
+
+def all_act(heard):
+    states = {advice["block"]: advice["state"] for advice in heard.payloads(f"{TOPIC}/advice/#")}
+    return list(states.values()) == ["act"] * BLOCKS
+
+
+class SideBySide(ExitStack):
+    """All three run inside `with`. They warm up until `measure`, so other work can be done meanwhile."""
+
+    def __init__(self, folder):
+        super().__init__()
+        self.folder = folder
+        self.peers = {"weewx": Weewx(folder / "weewx"), "quiet": Weewx(folder / "quiet", reports=False)}
+        self._stopping = threading.Event()
+
+    def start(self):
+        broker = self.enter_context(Broker(self.folder))
+        self._heard = self.enter_context(Subscriber(broker, f"{TOPIC}/#"))
+        home = self.folder / "leafcast"
+        config = write_leafcast(home, "davis", broker.url, until=time.time() - LOGGED_DAYS * DAY)
+        ports = [(home / "port", ZONE), *((peer.port, peer.zone) for peer in self.peers.values())]
+        self._consoles = [self.enter_context(VirtualStation("davis", *port)) for port in ports]
+        for end in made_up.record_ends(LOGGED_DAYS):
+            self._send(made_up.weather(end), end, RECORD_S)
+        weather = threading.Thread(target=self._play)
+        weather.start()
+        self.callback(weather.join)
+        self.callback(self._stopping.set)
+        commands = {name: peer.command for name, peer in self.peers.items()}
+        commands["leafcast"] = [BIN / "leafcast", "run", "--config", config]
+        environment = os.environ | AS_UNDER_SYSTEMD
+        self._pids = {name: self.enter_context(running(each, env=environment)).pid for name, each in commands.items()}
+
+    def _send(self, *reading):
+        for console in self._consoles:
+            console.send(*reading)
+
+    def _play(self):
+        while not self._stopping.is_set():
+            self._send(made_up.weather(time.time()) | {"rain": 0})
+            self._stopping.wait(PACKET_S)
+
+    def _counts(self):
+        return [len(self._heard.payloads(f"{TOPIC}/weather")), *(peer.records() for peer in self.peers.values())]
+
+    def measure(self, records):
+        """Over that many whole 5-minute cycles, after WeeWX's first report, which draws every chart."""
+        wait_for(self.peers["weewx"].last_report, 3 * RECORD_S)
+        wait_for(lambda: BUSY_S < time.time() % RECORD_S < RECORD_S - PACKET_S, RECORD_S)
+        wait_for(lambda: all_act(self._heard) and all(map(meter.is_idle, self._pids.values())), RECORD_S)
+        began, counts = time.time(), self._counts()
+        before = {name: meter.spent(pid) for name, pid in self._pids.items()}
+        time.sleep(records * RECORD_S)
+        routines = {}
+        for name, pid in self._pids.items():
+            daily = (amount * DAY / RECORD_S / records for amount in meter.spent(pid).since(before[name]))
+            routines[name] = Routine(*daily, meter.memory_mib(pid), meter.memory_mib(pid, "VmHWM"))
+        assert self._counts() == [count + records for count in counts], "a program missed a record"
+        assert self.peers["weewx"].last_report() > began, "WeeWX wrote no report"
+        return routines
+
+    def forecast(self):
+        """Ring for one. Gives the peak memory of the recorder and its child together, and the child's lifetime."""
+        pid = self._pids["leafcast"]
+        bell.ring(self.folder / "leafcast" / "data")
+        began, child_mib = time.monotonic(), 0
+        while (found := meter.children(pid)) or not child_mib:
+            assert time.monotonic() < began + RECORD_S, "no forecast ran"
+            child_mib = max([child_mib, *(meter.memory_mib(child, "VmHWM") for child in found)])
+            time.sleep(0.002)
+        return meter.memory_mib(pid, "VmHWM") + child_mib, time.monotonic() - began
+
+    def peer_year_bytes(self):
+        peer = self.peers["quiet"]
+        grown = peer.database.stat().st_size - peer.empty_bytes
+        return grown / peer.records() * YEAR_DAYS * DAY / RECORD_S

@@ -1,0 +1,79 @@
+"""A day of Leafcast on a stepped clock, for all that ten real minutes miss.
+
+That is the hourly forecast, backup and health, the log's checkpoints, and the daily advice, reminders and inspection.
+"""
+
+import signal
+import sys
+import time
+from typing import NamedTuple
+
+from agent.store.database import Database
+from agent.weather.times import DAY, HOUR
+from benchmarks import made_up, meter
+from benchmarks.made_up import RECORD_S, ZONE
+from benchmarks.peer.fast_clock import STEP_S
+from benchmarks.peer.real_time import BLOCKS, all_act, running, write_leafcast
+from firmware_bridge.simulator import VirtualStation
+from tests.support.basics import ROOT, wait_for
+from tests.support.broker import Broker, Subscriber
+from tests.support.fleet import Line
+from tests.support.station import TOPIC
+
+WARM_UP_S = 2 * RECORD_S
+
+
+class Day(NamedTuple):
+    cpu_s: float
+    written_bytes: int
+    mqtt_bytes: int  # both ways, with pings and acknowledgements
+    grown_bytes: int
+    idle_mib: float
+
+
+def _stored_bytes(folder):
+    with Database(folder) as database:
+        query = "SELECT (page_count - freelist_count) * page_size FROM pragma_page_count, pragma_freelist_count"
+        return database.execute(f"{query}, pragma_page_size").fetchone()[0]
+
+
+def _minutes(process, station):
+    """Each `next` sends one reading, passes a minute, and waits for what that sets off. True if that was a child."""
+    ahead_s, rain_mm = 0, 0
+    while True:
+        values = made_up.weather(time.time() + ahead_s)
+        rain_mm += values.pop("rain")
+        station.send(values | {"rain_total": rain_mm, "battery": 4.6})
+        assert station.wait_until_read(30)
+        process.send_signal(signal.SIGUSR1)
+        ahead_s += STEP_S
+        quiet, forecast = 0, False
+        while quiet < 3:  # more than once, for the broker to answer
+            assert process.poll() is None
+            quiet = quiet + 1 if meter.is_idle(process.pid) else 0
+            forecast |= bool(meter.children(process.pid))
+            time.sleep(0.002)
+        yield forecast
+
+
+def measure(folder):
+    folder.mkdir()
+    home = folder / "leafcast"
+    with Broker(folder) as broker, Subscriber(broker, f"{TOPIC}/#") as heard:
+        line = Line(broker.port)
+        config = write_leafcast(home, "jsonl", f"mqtt://127.0.0.1:{line.port}")
+        command = [sys.executable, "-m", "benchmarks.peer.fast_clock", "run", "--config", config]
+        with VirtualStation("jsonl", home / "port", ZONE) as station, running(command, cwd=ROOT) as process:
+            wait_for(lambda: all_act(heard))
+            minutes = _minutes(process, station)
+            for _ in range(WARM_UP_S // STEP_S):
+                next(minutes)
+            before, stored, line.bytes = meter.spent(process.pid), _stored_bytes(home / "data"), 0
+            heard.messages.clear()
+            forecasts = sum(next(minutes) for _ in range(DAY // STEP_S))
+            spent, grown = meter.spent(process.pid).since(before), _stored_bytes(home / "data") - stored
+            day = Day(*spent, line.bytes, grown, meter.memory_mib(process.pid))
+        assert forecasts >= DAY // HOUR, f"only {forecasts} forecasts ran"
+        assert len(heard.payloads(f"{TOPIC}/weather")) >= DAY // RECORD_S, "records are missing"
+        assert len(heard.payloads(f"{TOPIC}/alert")) >= BLOCKS and all_act(heard), "the blocks got no dose"
+    return day
