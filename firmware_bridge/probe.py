@@ -3,7 +3,6 @@
 import os
 import threading
 import time
-from collections.abc import Callable
 from contextlib import closing, suppress
 from datetime import UTC, tzinfo
 from pathlib import Path
@@ -15,21 +14,16 @@ from serial.tools.list_ports import comports
 from firmware_bridge.errors import InputError
 from firmware_bridge.link import Link
 from firmware_bridge.port import PORT_ERRORS, Port, Waiter, explain, stable_name
-from firmware_bridge.protocols import PROTOCOLS, driver, modbus, sdi12, vaisala
-from firmware_bridge.protocols.checksums import modbus_sound
+from firmware_bridge.protocols import PROTOCOLS, bus, driver, modbus, sdi12, vaisala
 from firmware_bridge.protocols.lines import split
-from firmware_bridge.protocols.modbus_maps import MODELS
-from firmware_bridge.protocols.sdi12_sensors import SENSORS
-from firmware_bridge.protocols.steps import Context, Receive, Send
+from firmware_bridge.protocols.steps import ENOUGH_BYTES, Context, Receive, Send, Talk, inquire
 from firmware_bridge.reading import Reading, Values
 from firmware_bridge.source import Device, Source
 
 LISTEN_S = 2.6  # over one Davis packet
-ANSWER_S = 0.4
-ENOUGH_BYTES = 300
 SETTLED_S = 2.6  # with no new field for this long, a station has said all it has
-# Look-alike probes all answer at address 1, where a wrong map would still pass its CRC. So only these are asked.
-DISTINCT_MODELS = ("sensecap_s700", "sensecap_s900", "sensecap_s500", "wn90lp")
+
+Found = dict[str, Any] | None  # the settings of a source
 
 
 class PortInfo(NamedTuple):
@@ -49,7 +43,7 @@ def list_ports() -> list[PortInfo]:
     return [PortInfo(stable_name(port.device), port.description.replace("n/a", "built-in port")) for port in ports]
 
 
-def _overheard(data: bytes) -> dict[str, Any] | None:
+def _overheard(data: bytes) -> Found:
     """The settings of a station that speaks unasked."""
     for protocol in ("nmea", "jsonl", "vaisala", "davis"):
         source = Source(protocol=protocol)
@@ -61,46 +55,29 @@ def _overheard(data: bytes) -> dict[str, Any] | None:
     return None
 
 
-Ask = Callable[[bytes, int], bytes]
+def _ask_davis() -> Talk[Found]:
+    yield from inquire(b"\n", 2)  # the first only wakes it
+    return {"protocol": "davis"} if (yield from inquire(b"\n", 2)).endswith(b"\n\r") else None
 
 
-def _ask_davis(ask: Ask) -> dict[str, Any] | None:
-    ask(b"\n", 2)  # the first only wakes it
-    return {"protocol": "davis"} if ask(b"\n", 2).endswith(b"\n\r") else None
-
-
-def _ask_vaisala(ask: Ask) -> dict[str, Any] | None:
-    ask(b"\r\n", 0)  # ends whatever an earlier question left unfinished
-    address = ask(b"?\r\n", 3).strip()
+def _ask_vaisala() -> Talk[Found]:
+    yield from inquire(b"\r\n")  # ends whatever an earlier question left unfinished
+    address = (yield from inquire(b"?\r\n", 3)).strip()
     if len(address) == 1 and address.isalnum():
-        return _overheard(ask(address + b"R2\r\n", ENOUGH_BYTES))
+        return _overheard((yield from inquire(address + b"R2\r\n")))
     return None
 
 
-def _ask_sdi12(ask: Ask) -> dict[str, Any] | None:
-    devices = []
-    ask(b"!", 0)
-    for address in "0123":
-        for line in split([ask(f"{address}I!".encode(), ENOUGH_BYTES)]):
-            if identity := sdi12.read_identity(sdi12.ECHO.sub(b"", line).rstrip(b"\r\n")):
-                model = str(identity["model"])
-                name = next((name for name, sensor in SENSORS.items() if sensor.identity == model), None)
-                devices += [Device(device=name, address=address)] if name else []
-    return _bus("sdi12", devices)
+def _ask_sdi12() -> Talk[Found]:
+    yield from inquire(b"!")  # likewise
+    return _bus("sdi12", (yield from sdi12.find()))
 
 
-def _ask_modbus(ask: Ask) -> dict[str, Any] | None:
-    devices = []
-    for name in DISTINCT_MODELS:
-        address, read = MODELS[name].address, MODELS[name].reads[0]
-        request, size = modbus.request(address, read), modbus.FRAMING_BYTES + 2 * read.size
-        reply = ask(request, ENOUGH_BYTES).removeprefix(request)
-        if len(reply) == size and modbus_sound(reply):
-            devices.append(Device(device=name, address=address))
-    return _bus("modbus", devices)
+def _ask_modbus() -> Talk[Found]:
+    return _bus("modbus", (yield from modbus.find()))
 
 
-def _bus(protocol: str, devices: list[Device]) -> dict[str, Any] | None:
+def _bus(protocol: str, devices: list[Device]) -> Found:
     if len(devices) == 1:
         return {"protocol": protocol, "device": devices[0].device, "address": devices[0].address}
     return {"protocol": protocol, "devices": tuple(devices)} if devices else None
@@ -115,15 +92,22 @@ QUESTIONS = {
 }
 
 
-def _try_rate(path: str, rate: int, waiter: Waiter) -> dict[str, Any] | None:
+def _answer(question: Talk[Found], port: Port) -> Found:
+    try:
+        step = next(question)
+        while True:
+            if isinstance(step, Send):
+                port.send(step)
+            step = question.send(port.receive(step) if isinstance(step, Receive) else b"")
+    except StopIteration as done:
+        found: Found = done.value
+        return found
+
+
+def _try_rate(path: str, rate: int, waiter: Waiter) -> Found:
     with closing(Port(Source(protocol="jsonl", baud=rate), path, waiter)) as port:
-
-        def ask(question: bytes, count: int) -> bytes:
-            port.send(Send(question))
-            return port.receive(Receive(ANSWER_S, count or ENOUGH_BYTES))
-
         heard = port.receive(Receive(LISTEN_S, ENOUGH_BYTES))
-        return _overheard(heard) or next(filter(None, (question(ask) for question in QUESTIONS[rate])), None)
+        return _overheard(heard) or next(filter(None, (_answer(ask(), port) for ask in QUESTIONS[rate])), None)
 
 
 def detect(port: str) -> Source | None:
@@ -184,5 +168,6 @@ def sample(source: Source, zone: tzinfo = UTC, seconds: float = 15) -> Sample:
     thread.join()
     if not values and (user := other_user(source.port)):
         problem = f"{source.label}: the port is in use by {user}; stop that first"
-    notes = tuple(filter(None, map(modbus.doubt, source.bus))) if source.protocol == "modbus" else ()
+    mapped = source.protocol == "modbus" and not bus.is_bare(source)
+    notes = tuple(filter(None, map(modbus.doubt, source.bus))) if mapped else ()
     return Sample(values, problem if values else problem or link.diagnosis(), notes)

@@ -3,6 +3,8 @@
 from collections import Counter
 from collections.abc import Callable, Iterable
 
+from msgspec.structs import replace
+
 from firmware_bridge.errors import InputError
 from firmware_bridge.protocols import MISSED_POLLS, poll_s
 from firmware_bridge.protocols.steps import Pause, Problem, Rejected, Session, Talk
@@ -27,6 +29,23 @@ def check_bus(source: Source, address: Callable[[Device], object], fields: Calla
     for name, count in given.items():
         if count > 1:
             raise InputError(f"{name} is measured {count} times on {source.label}; put it in `ignore` for all but one")
+
+
+def is_bare(source: Source) -> bool:
+    """Whether the settings leave it to the devices to say what they are."""
+    return not (source.devices or source.device or source.registers or source.values or source.address is not None)
+
+
+def with_found(source: Source, devices: list[Device], check: Callable[[Source], None]) -> Source:
+    """A bare source, with the devices that answered. If they will not do, the link starts over and asks again."""
+    if not devices:
+        raise Rejected("device_error", "no known device answers; check power, wiring and baud rate, or set `device`")
+    found = replace(source, devices=tuple(replace(each, measurement=source.measurement) for each in devices))
+    try:
+        check(found)
+    except InputError as error:
+        raise Rejected("device_error", f"list the devices in the config: {error}") from None
+    return found
 
 
 def poll(

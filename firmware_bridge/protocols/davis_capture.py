@@ -36,7 +36,11 @@ def _decode(context: Context, known: frames.Layouts, chunks: Iterator[bytes]) ->
     probe = frames.LoopPackets()
     for chunk in chunks:
         head += chunk
-        if len(head) > MAX_DOWNLOAD_BYTES or any(isinstance(found, bytes) for found in list(probe.feed(chunk))):
+        packets = [found for found in probe.feed(chunk) if isinstance(found, bytes)]
+        if packets or len(head) > MAX_DOWNLOAD_BYTES:
+            download = head[: head.index(packets[0])] if packets else b""
+            if _page_starts(download):
+                yield from _pages(context, known, download)
             yield from _loops(known, chain([head], chunks))
             return
     if not head:
@@ -64,7 +68,21 @@ def _kind(data: bytes) -> str:
         return SHORT_REPLIES[len(data)]
     if len(data) % PAGE_BYTES in (0, HEADER_BYTES):
         return "dmpaft_page"
-    return "" if len(data) % RECORD_BYTES else "archive_record"
+    if len(data) % RECORD_BYTES == 0:
+        return "archive_record"
+    return "dmpaft_page" if _page_starts(data) else ""
+
+
+def _page_starts(data: bytes) -> list[int]:
+    """Where the logger's pages are, among whatever else was captured. A run of zeros has a sound CRC too."""
+    starts, at = [], 0
+    while at + PAGE_BYTES <= len(data):
+        if davis_sound(page := data[at : at + PAGE_BYTES]) and any(page):
+            starts.append(at)
+            at += PAGE_BYTES
+        else:
+            at += 1
+    return starts
 
 
 def _loops(known: frames.Layouts, chunks: Iterable[bytes]) -> Decoded:
@@ -99,22 +117,22 @@ def _pages(context: Context, known: frames.Layouts, data: bytes) -> Decoded:
         after = datetime.fromisoformat(context.after).replace(tzinfo=None) if context.after else datetime.min
     except ValueError:
         raise InputError(f"after={context.after!r} is not a time; write it like 2025-06-14T05:30") from None
-    first_record = context.first_record
-    if len(data) % PAGE_BYTES == HEADER_BYTES:
-        _, first_record = frames.STAMP.unpack(_checked(data[:HEADER_BYTES], HEADER_BYTES))
-        data = data[HEADER_BYTES:]
+    starts = _page_starts(data)
+    first_record, end = context.first_record, starts[0] if starts else 0
+    if end >= HEADER_BYTES and davis_sound(header := data[end - HEADER_BYTES : end]):
+        _, first_record = frames.STAMP.unpack(header[:-2])
     archive = frames.Archive(known, first_record)
-    for start in range(0, len(data), PAGE_BYTES):
-        try:
-            page = _checked(data[start : start + PAGE_BYTES], PAGE_BYTES)
-        except Rejected as rejected:
-            yield rejected
-            continue
-        for found in archive.page(page):
+    for start in starts:
+        if start - end > len(ACK):
+            yield Rejected("checksum", f"{start - end} bytes are no page with a sound CRC")
+        end = start + PAGE_BYTES
+        for found in archive.page(data[start:end]):
             if isinstance(found, Rejected):
                 yield found
             elif found[0] > after:
                 yield _row(*found)
+    if (left := len(data) - end) >= RECORD_BYTES or not starts:
+        yield Rejected("truncated" if left < PAGE_BYTES else "checksum", f"{left} bytes are no page with a sound CRC")
 
 
 def _short_reply(kind: str, context: Context, data: bytes) -> dict[str, object]:

@@ -1,5 +1,6 @@
 """Framing for the protocols that send one message a line."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 
 from firmware_bridge.errors import InputError
@@ -9,6 +10,8 @@ from firmware_bridge.source import Device
 
 MAX_LINE_BYTES = 16384  # the longest real message, a full WeeWX record, is about 4 kB
 LISTEN_S = 15
+# The end of a JSON object or an NMEA sentence that the next one follows with no LF between them.
+JOINT = re.compile(rb'\}(?=[ \r]*\{")|\*[0-9A-F]{2}(?=\r?\$)')
 
 Parser = Callable[[bytes], Reading | None]
 
@@ -20,7 +23,7 @@ class Lines:
         self.rest = b""
 
     def feed(self, data: bytes) -> list[bytes]:
-        *lines, rest = (self.rest + data).split(b"\n")
+        *lines, rest = JOINT.sub(rb"\g<0>\n", self.rest + data).split(b"\n")
         self.rest = rest[-MAX_LINE_BYTES:]
         return [line[-MAX_LINE_BYTES:] + b"\n" for line in lines if line.strip()]
 

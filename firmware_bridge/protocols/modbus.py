@@ -7,8 +7,8 @@ from math import isfinite
 from firmware_bridge.errors import InputError
 from firmware_bridge.protocols import bus
 from firmware_bridge.protocols.checksums import modbus_sealed, modbus_sound
-from firmware_bridge.protocols.modbus_maps import Model, Read, model_of, width
-from firmware_bridge.protocols.steps import Context, Decoded, Pause, Receive, Rejected, Send, Session, Talk
+from firmware_bridge.protocols.modbus_maps import MODELS, Model, Read, model_of, width
+from firmware_bridge.protocols.steps import Context, Decoded, Pause, Receive, Rejected, Send, Session, Talk, inquire
 from firmware_bridge.protocols.units import north_as_zero
 from firmware_bridge.reading import Values
 from firmware_bridge.source import Device, Register, Source
@@ -18,6 +18,8 @@ QUIET_S = 0.04  # 3.5 characters at 1200 baud
 REQUEST = struct.Struct(">BBHH")
 REQUEST_BYTES, FRAMING_BYTES = 8, 5
 FORMS = {"u16": ">H", "i16": ">h", "u32": ">I", "i32": ">i", "f32": ">f"}
+# Look-alike probes all answer at address 1, where a wrong map would still pass its CRC. So only these are asked.
+DISTINCT_MODELS = ("sensecap_s700", "sensecap_s900", "sensecap_s500", "wn90lp")
 EXCEPTIONS = {1: "has no such function", 2: "has no such register", 3: "refuses the value", 4: "reports a failure"}
 
 
@@ -104,7 +106,21 @@ def _address(device: Device) -> int:
     return model_of(device).address
 
 
+def find() -> Talk[list[Device]]:
+    """The known stations that answer at their factory addresses."""
+    devices = []
+    for name in DISTINCT_MODELS:
+        address, read = MODELS[name].address, MODELS[name].reads[0]
+        asked = request(address, read)
+        reply = (yield from inquire(asked)).removeprefix(asked)
+        if len(reply) == FRAMING_BYTES + 2 * read.size and modbus_sound(reply) and reply[0] == address:
+            devices.append(Device(device=name, address=address))
+    return devices
+
+
 def check(source: Source) -> None:
+    if bus.is_bare(source):
+        return
     bus.check_bus(source, _address, lambda device: [register.field for register in model_of(device).registers])
     for device in source.bus:
         if doubt(device) and not device.unconfirmed:
@@ -112,7 +128,9 @@ def check(source: Source) -> None:
 
 
 def talk(source: Source, session: Session) -> Talk[None]:
-    return bus.poll(source, session, _address, lambda device: _measure(model_of(device)))
+    if bus.is_bare(source):
+        source = bus.with_found(source, (yield from find()), check)
+    yield from bus.poll(source, session, _address, lambda device: _measure(model_of(device)))
 
 
 def decode(source: Source, context: Context, chunks: Iterable[bytes]) -> Decoded:

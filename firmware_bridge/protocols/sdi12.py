@@ -7,9 +7,20 @@ from typing import TypeVar
 from firmware_bridge.errors import InputError
 from firmware_bridge.protocols import bus
 from firmware_bridge.protocols.checksums import text_sound
-from firmware_bridge.protocols.lines import Lines, address_of, quote
-from firmware_bridge.protocols.sdi12_sensors import Sensor, fields, name_values, sensor_of
-from firmware_bridge.protocols.steps import Context, Decoded, Patience, Pause, Receive, Rejected, Send, Session, Talk
+from firmware_bridge.protocols.lines import Lines, address_of, quote, split
+from firmware_bridge.protocols.sdi12_sensors import SENSORS, Sensor, fields, name_values, sensor_of
+from firmware_bridge.protocols.steps import (
+    Context,
+    Decoded,
+    Patience,
+    Pause,
+    Receive,
+    Rejected,
+    Send,
+    Session,
+    Talk,
+    inquire,
+)
 from firmware_bridge.protocols.units import number
 from firmware_bridge.reading import Values
 from firmware_bridge.source import Device, Source
@@ -132,16 +143,30 @@ class Sensors:
         return named(sensor, numbers)
 
 
+def find(terminator: str = "") -> Talk[list[Device]]:
+    """The known sensors that name themselves at the first few addresses."""
+    names = {sensor.identity: name for name, sensor in SENSORS.items() if sensor.identity}
+    devices = []
+    for address in "0123":
+        for line in split([(yield from inquire(f"{address}I!{terminator}".encode()))]):
+            identity = read_identity(ECHO.sub(b"", line).rstrip(b"\r\n"))
+            if identity and (name := names.get(str(identity["model"]))):
+                devices.append(Device(device=name, address=address))
+    return devices
+
+
 def check(source: Source) -> None:
     bus.check_bus(source, address_of, lambda device: fields(sensor_of(device)))
     for device in source.bus:
         command_of(device)
-        if not sensor_of(device).slots:
+        if not sensor_of(device).slots and not bus.is_bare(source):
             raise InputError("SDI-12 needs a device; set device to atmos41, teros11 or teros12, or give `values`")
 
 
 def talk(source: Source, session: Session) -> Talk[None]:
-    return bus.poll(source, session, address_of, Sensors(source.terminator).measure)
+    if bus.is_bare(source):
+        source = bus.with_found(source, (yield from find(source.terminator)), check)
+    yield from bus.poll(source, session, address_of, Sensors(source.terminator).measure)
 
 
 def decode(source: Source, context: Context, chunks: Iterable[bytes]) -> Decoded:

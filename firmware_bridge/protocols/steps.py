@@ -76,5 +76,15 @@ Result = TypeVar("Result")
 Step = Send | Receive | Pause | Patience | Reading | Rejected | Problem
 Talk = Generator[Step, bytes, Result]
 
+ANSWER_S = 0.4
+ENOUGH_BYTES = 300
+
+
+def inquire(question: bytes, count: int = ENOUGH_BYTES) -> Talk[bytes]:
+    """Whatever soon answers a question, from a station that may not be there."""
+    yield Send(question)
+    return (yield Receive(ANSWER_S, count))
+
+
 # A reading, a frame's other facts, a refusal, or a note for the user.
 Decoded = Iterator[Reading | Mapping[str, object] | Rejected | str]

@@ -207,3 +207,28 @@ def test_a_sound_frame_is_read_after_any_damaged_one(protocol, noise, cut):
     frame, settings = SOUND[protocol], {"device": {"sdi12": "atmos41", "modbus": "wn90lp"}.get(protocol, "")}
     rows, _ = decoded(protocol, frame[:cut] + noise + b"\r\n", frame, **settings)
     assert rows[-1:] == decoded(protocol, frame, **settings)[0][-1:] != []
+
+
+@pytest.mark.parametrize("joint", [b"", b"\r"])
+@pytest.mark.parametrize(
+    ("protocol", "message"),
+    [
+        ("jsonl", b'{"wind_speed":2}'),
+        ("weewx", b'{"dateTime":"1750000200.0","windSpeed_mps":"2"}'),
+        ("nmea", sentence("WIMWV,90,R,2,M,A").strip()),
+    ],
+)
+def test_messages_that_lost_the_line_end_between_them_are_both_read(protocol, message, joint):
+    data = message + joint + message + b"\r\n"
+    for cut in range(len(data)):
+        rows, rejected = decoded(protocol, data[:cut], data[cut:])
+        assert ([row["wind_speed"] for row in rows], rejected) == ([2, 2], [])
+
+
+@pytest.mark.parametrize(("before", "after"), [(b"noise", b""), (b"\n\r\x06", b"\n\r"), (b"\0\xff", loop_packet())])
+def test_a_logger_download_is_found_among_other_bytes(before, after):
+    header = davis_sealed(struct.pack("<HH", 1, 1))
+    download = header + page(archive_record(530), archive_record(535))
+    rows, _ = decoded("davis", before + download + after, rain_bucket_mm=0.2)
+    assert [row["console_time"] for row in rows if "console_time" in row] == ["2025-06-14T05:35:00"]
+    assert len(rows) == 1 + after.startswith(b"LOO")

@@ -223,7 +223,7 @@ def test_virtual_station_never_replaces_a_file(link):
         ({"protocol": "modbus", "device": "wn90lp", "address": 0}, "from 1 to 255"),
         ({"protocol": "modbus", "devices": [{"device": "wn90lp"}] * 2}, "give each its own"),
         ({"protocol": "modbus", "devices": [{"device": "wn90lp"}, {"device": "sensecap_one"}]}, "measured 2 times"),
-        ({"protocol": "sdi12"}, "needs a device"),
+        ({"protocol": "sdi12", "address": 5}, "needs a device"),
         ({"protocol": "sdi12", "device": "teros12", "measurement": "X"}, "not an SDI-12 measurement"),
         ({"protocol": "davis", "devices": [{}]}, "one device on a port"),
         ({"protocol": "vaisala", "silent_seconds": 5}, "between polls"),

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from firmware_bridge import probe
 from firmware_bridge.errors import InputError
 from firmware_bridge.port import explain
+from firmware_bridge.protocols import steps
 from firmware_bridge.simulator import VirtualStation
 from firmware_bridge.source import Device, Source
 from tests.support.links import WEATHER
@@ -17,8 +18,9 @@ BUS = Device(device="atmos41", address="0"), Device(device="teros12", address="2
 
 @pytest.fixture(autouse=True)
 def _impatient(monkeypatch):
-    for name in ("LISTEN_S", "ANSWER_S", "SETTLED_S"):
+    for name in ("LISTEN_S", "SETTLED_S"):
         monkeypatch.setattr(probe, name, 0.25)
+    monkeypatch.setattr(steps, "ANSWER_S", 0.25)
 
 
 @pytest.mark.parametrize(
@@ -39,7 +41,7 @@ def test_protocol_is_detected(tmp_path, protocol, settings):
 
 
 def test_probe_with_a_look_alike_map_is_not_guessed(tmp_path, monkeypatch):
-    monkeypatch.setattr(probe, "ANSWER_S", 0.05)
+    monkeypatch.setattr(steps, "ANSWER_S", 0.05)
     with VirtualStation("modbus", tmp_path / "port", device="soil_moisture_first") as station:
         assert probe.detect(str(station.link)) is None
 
@@ -76,5 +78,30 @@ def test_sample_names_the_likely_cause(tmp_path, protocol, settings, wrong, caus
     with VirtualStation(protocol, tmp_path / "port", **settings) as station:
         station.send(WEATHER)
         sample = probe.sample(replace(station.source, **wrong), seconds=1)
+    assert not sample.values
+    assert cause in sample.problem
+
+
+@pytest.mark.parametrize(
+    ("protocol", "device"), [("modbus", "sensecap_one"), ("modbus", "wn90lp"), ("sdi12", "atmos41")]
+)
+def test_a_bus_with_no_device_named_reads_the_station_that_answers(tmp_path, protocol, device):
+    with VirtualStation(protocol, tmp_path / "port", device=device) as station:
+        station.send(WEATHER)
+        sample = probe.sample(Source(protocol=protocol, port=str(station.link)))
+    assert (sample.values["temperature"], sample.problem) == (pytest.approx(21.5), None)
+
+
+@pytest.mark.parametrize(
+    ("protocol", "settings", "cause"),
+    [
+        ("modbus", {"device": "soil_moisture_first"}, "set `device`"),
+        ("sdi12", {"devices": (Device(device="teros11"), Device(device="teros12", address=1))}, "list the devices"),
+    ],
+)
+def test_a_bus_with_no_device_named_guesses_nothing(tmp_path, protocol, settings, cause):
+    with VirtualStation(protocol, tmp_path / "port", **settings) as station:
+        station.send(WEATHER)
+        sample = probe.sample(Source(protocol=protocol, port=str(station.link)))
     assert not sample.values
     assert cause in sample.problem
