@@ -4,6 +4,8 @@ import time
 from functools import partial
 from pathlib import Path
 
+from msgspec import structs
+
 from agent.config import Config
 from agent.files.grid import read_grids
 from agent.files.header import NoTable, Sheet
@@ -21,6 +23,8 @@ FIELDWORK_NAMES = {"block", "dose", *OTHER_NAMES["block"].split()}
 
 def import_file(path: Path, config: Config, database: Database, options: Options, dry_run: bool = False) -> Report:
     station = config.station
+    wraps_mm = (source.rain_counter_mm for source in config.sources)
+    options = structs.replace(options, rain_counter_mm=next(filter(None, wraps_mm), None))
     with naming(path):
         grids = read_grids(path)
         sheets = find_sheets(grids, options)

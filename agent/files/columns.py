@@ -18,6 +18,8 @@ from firmware_bridge.errors import InputError
 
 CORE = {"temperature", "tmin", "tmax", "tmean", "rain", "rain_total"}  # an import without these would mislead
 HOTTEST_MEDIAN_C = 50
+# Outdoor air; station pressure beside a barometer's; and precipitation, of which a `rain` column may be only a part.
+SUREST = {"air", "absolute", "whole"}
 
 
 class Column(Struct, frozen=True):
@@ -127,7 +129,7 @@ def _candidate(header: Header, index: int, daily: bool, step_s: float, named: st
 
 
 def _rank(candidate: Candidate, daily: bool, step_s: float) -> tuple[int, ...]:
-    """Lowest is best: the main sensor, then one with values, the plainest form, and the plainest heading."""
+    """Lowest is best: the main sensor, then one with values, the plainest form and heading, and the leftmost."""
     read, tags = candidate.read, candidate.read.tags
     form = 0
     if daily:
@@ -141,7 +143,9 @@ def _rank(candidate: Candidate, daily: bool, step_s: float) -> tuple[int, ...]:
     elif read.unit and read.unit.span:
         form = 1
     empty = not candidate.numbers and candidate.field != "wind_direction"
-    return "extra" in tags, empty, form, not candidate.own, "air" not in tags, read.unknown_words > 1, candidate.index
+    surest = not tags.isdisjoint(SUREST) or (candidate.own and read.unit is None)
+    plainness = read.unknown_words > 1, read.probe, read.unknown_words
+    return "extra" in tags, empty, form, not surest, not candidate.own, *plainness
 
 
 def _given_unit(field: str, options: Options) -> Unit | None:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 from contextlib import suppress
-from datetime import UTC, date, timedelta, timezone, tzinfo
+from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
 from itertools import pairwise
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
@@ -83,6 +83,12 @@ def _offset(text: str) -> int | None:
 
 def fixed_zone(offset_s: float) -> tzinfo:
     return timezone(timedelta(seconds=offset_s))
+
+
+def standard_time(zone: tzinfo) -> tzinfo:
+    """The zone without its daylight saving."""
+    year = date.today().year
+    return timezone(min(zone.utcoffset(datetime(year, month, 1)) or timedelta() for month in (1, 7)))
 
 
 def find_zone(text: str) -> tzinfo | None:

@@ -106,7 +106,10 @@ def _is_part(row: Row, main: Row, block: list[Row]) -> bool:
     if not cells[0].strip():
         return True
     detail = cells[0].rstrip().endswith(":") or cells[0].startswith("#") or not _filled(cells[2:])
-    return not detail and len(cells) >= len(main[1]) - 1 and main[0] - line <= block.index(main) - block.index(row)
+    # A spreadsheet pads a title to the table's width. Groups have their blanks between them, not all at the end.
+    padded = _filled(cells) < _filled(main[1]) - 1 and not _filled(cells[_filled(cells) :])
+    wide = len(cells) >= len(main[1]) - 1 and not padded
+    return not detail and wide and main[0] - line <= block.index(main) - block.index(row)
 
 
 def _spread(upper: list[str], lower: list[str]) -> list[str]:

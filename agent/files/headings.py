@@ -67,7 +67,8 @@ class Heading(NamedTuple):
     unit: Unit | None
     odd_unit: str  # what stands where a unit would, when it is none that we know
     tags: frozenset[str]
-    unknown_words: int
+    unknown_words: int = 0
+    probe: int = 1  # its number, where a logger has several
 
 
 def _words(text: str) -> list[str]:
@@ -80,8 +81,9 @@ def read_heading(heading: str, field: str | None = None) -> Heading | None:
     heading = re.sub(r"(?i)(?<![a-z])in(?=[ |_]*(temp|hum))|(?<=temp)in|(?<=humidity)in", " indoor ", heading)
     heading = re.sub(r"(?i)^(temp|hum)(\w*[ _|]+)in(?= *$| *[(\[])", r"\1\2 indoor", heading)
     heading = re.sub(r"(?i)^h\.?r(?![a-z])", "rh", heading)  # humedad relativa; an hour column never comes here
+    heading = re.sub(r"(?i)^(?=celsius|fahrenheit)", "temperature ", heading)
     if key(heading) in INTERVALS:
-        return Heading(key(heading), None, "", frozenset(), 0)
+        return Heading(key(heading), None, "", frozenset())
     tags = meaning(_words(heading))[0]
     if "temperature" in tags and tags & _KINDS != {"temperature"} and " | " in heading and not field:
         # A group such as "Temp and Humidity" names the sensor; the name under it says which of the two this is.
@@ -103,7 +105,8 @@ def read_heading(heading: str, field: str | None = None) -> Heading | None:
         return None
     if rule.quantity == "rain":  # `Rain day` and `hourRain` name the time over which it gathers
         tags = tags.union(*(_GATHERED[part] for part in tags & _GATHERED.keys()))
-    return Heading(rule.field, unit, odd_unit, tags, unknown_words)
+    probe = next((int(word) for word in words if word.isdigit() and len(word) <= 2), 1)
+    return Heading(rule.field, unit, odd_unit, tags, unknown_words, max(probe, 1))
 
 
 def _split(heading: str, quantity: str) -> tuple[Unit | None, str, list[str]]:

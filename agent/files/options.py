@@ -19,6 +19,7 @@ class Options(Struct, frozen=True, kw_only=True):
     timezone: tzinfo | None = None
     site: str | None = None
     sheet: str | None = None
+    rain_counter_mm: float | None = None  # where the station's counter wraps
 
 
 def add_file_options(parser: ArgumentParser) -> None:

@@ -11,6 +11,7 @@ from msgspec import Struct
 from agent.files.cells import decimal_mark, key
 from agent.files.columns import Column, Header, choose_columns
 from agent.files.dates import date_order, find_zone, fixed_zone, parse_clock, parse_day, swap_day_and_month
+from agent.files.grid import Row
 from agent.files.header import NoTable, Sheet
 from agent.files.headings import INTERVALS, QUANTITIES
 from agent.files.layouts import Layout, find_layout, plain_headings
@@ -23,6 +24,7 @@ from firmware_bridge.errors import InputError
 BATCH_ROWS = 2000
 SAMPLE_ROWS = 400
 DATES_TO_SETTLE = 400
+EVEN_ROWS = 10  # this many of one length show that a logger wrote them
 SITE_NAMES = ("site", "station", "station_id", "site_id", "stationid", "station_name", "site_name", "station_number")
 
 
@@ -32,6 +34,7 @@ class Plan(Struct, frozen=True):
     time: TimeColumns
     order: str
     zone: tzinfo | None  # if the file names one
+    standard_time: bool  # the file says that its clock keeps no daylight saving
     daily: bool
     step_s: int  # between the first rows; 0 if there is only one
     site: int | None
@@ -56,6 +59,9 @@ def chunks(sheet: Sheet, size: int = BATCH_ROWS) -> Iterator[Chunk]:
     rows, width = sheet.rows(), len(sheet.headings)
     while some := list(islice(rows, size)):
         misshapen = []
+        if len(some) < size and _ends_cut_off(some):
+            line, cells = some.pop()
+            misshapen.append((line, " ".join(cells)))
         if any(len(cells) != width for _, cells in some):
             shaped = []
             for line, cells in some:
@@ -68,6 +74,13 @@ def chunks(sheet: Sheet, size: int = BATCH_ROWS) -> Iterator[Chunk]:
             some = shaped
         lines, table = zip(*some, strict=True) if some else ((), ())
         yield Chunk(lines, list(zip(*table, strict=True)), misshapen)
+
+
+def _ends_cut_off(rows: list[Row]) -> bool:
+    """In a file copied as its logger wrote, only the last row is short, and its last number may lack digits."""
+    *before, (_, last) = rows[-EVEN_ROWS - 1 :]
+    widths = {len(cells) for _, cells in before}
+    return len(before) == EVEN_ROWS and len(widths) == 1 and len(last) < min(widths) and "".join(last)[:1].isdigit()
 
 
 def make_plan(sheet: Sheet, details: list[list[str]], options: Options) -> Plan:
@@ -114,8 +127,22 @@ def make_plan(sheet: Sheet, details: list[list[str]], options: Options) -> Plan:
     decimal = options.decimal or decimal_mark(cell for column in columns for cell in head.columns[column.index])
     zone = _zone(sheet, time, details) or (layout.zone if layout else None)
     days_late = any(row[0] == "TOA5" for row in sheet.preamble) and all(stamp % DAY == 0 for stamp in stamps)
+    standard = any("lst" in key(sheet.headings[index]).split("_") for index in time.parts.values())
     return Plan(
-        sheet, layout, time, order, zone, daily, step_s, site, columns, decimal, notes, options.swapped, days_late
+        sheet,
+        layout,
+        time,
+        order,
+        zone,
+        standard,
+        daily,
+        step_s,
+        site,
+        columns,
+        decimal,
+        notes,
+        options.swapped,
+        days_late,
     )
 
 

@@ -66,7 +66,7 @@ _SPELLINGS: dict[str, dict[Unit, str]] = {
         Unit("10°", 10): "10sdeg",
     },
     "pressure": {
-        Unit("hPa"): "hpa mb mbar millibar millibars hectopascal 百帕",
+        Unit("hPa"): "hpa mb mbar mbars millibar millibars hectopascal 百帕",
         Unit("kPa", 10): "kpa",
         Unit("Pa", 0.01): "pa",
         Unit("inHg", 33.8639): "inhg in inches",

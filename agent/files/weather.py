@@ -10,7 +10,7 @@ from typing import TypeVar
 from msgspec import structs
 
 from agent.files.cells import key
-from agent.files.dates import fixed_zone, to_date
+from agent.files.dates import fixed_zone, standard_time, to_date
 from agent.files.grid import HEAD_LINES, Grid, read_grids
 from agent.files.header import NoTable
 from agent.files.options import Options
@@ -41,6 +41,8 @@ class WeatherFile:
         self.report = Report(file=str(path))
         self.plans = self._plans(grids)
         self.daily = self.plans[0].daily
+        if zone and self.plans[0].standard_time:
+            zone = standard_time(zone)
         self.zone = options.timezone or self.plans[0].zone or zone
         self.offsets: dict[str, int] = {}  # each site's standard time, where its cells give offsets
         self._zone_from = "--timezone" if options.timezone else "the file" if self.plans[0].zone else "the station"
@@ -137,7 +139,7 @@ def _store(
         return load_days(
             database, _days(batches, file.report), today=local_date(now, file.zone or UTC), dry_run=dry_run
         )
-    return load(database, batches, now=now, dry_run=dry_run)
+    return load(database, batches, now=now, rain_counter_mm=file.options.rain_counter_mm, dry_run=dry_run)
 
 
 def _days(batches: Iterable[Batch], report: Report) -> Iterator[tuple[date, dict[str, float | None]]]:

@@ -16,7 +16,7 @@ _MEANINGS = {
     "time+month": "month mo mon mes mois monat mese maand 月 月份",
     "time+day": "day dy dd dia jour tag giorno dag 日",
     "time+doy": "doy yday jday julian day_of_year julian_day",
-    "time+hour": "hour hr hh hhmm hora heure stunde ora uur 时 時 小时 小時",
+    "time+hour": "hour hr hh hhmm hora hora_min heure stunde ora uur 时 時 小时 小時",
     "time+minute": "minute minutes mi mn minuto 分 分钟",
     "end": "end to fin bis ende",
     "site": "site station stations stn estacion estacao poste 站点 站號 站号 区站号",
@@ -29,7 +29,8 @@ _MEANINGS = {
     "humidity": "humidity hum humid rh rhum relh relhum hmd umi humedad umidade humidade "
     "humidite umidita hygrometrie ur "
     "feuchte feuchtigkeit vochtigkeit vochtigheid kelembaban 湿度 濕度 溼度",
-    "rain": "rain rainfall precipitation precip prec prcp ppt pp rnf precipitations "
+    "rain+whole": "precipitation precip",
+    "rain": "rain rainfall prec prcp ppt pp rnf precipitations "
     "precipitacion precipitacao lluvia chuva "
     "pluie pluvio pluviometro pluviometrie niederschlag niederschlags regen pioggia "
     "precipitazione precipitazioni neerslag hujan "
@@ -42,6 +43,7 @@ _MEANINGS = {
     "wind+direction": "wd wdir 风向 風向",
     "pressure": "pressure barometric surface_pressure press pres bp presion pressao pression "
     "druck pressione druk 气压 氣壓",
+    "pressure+absolute": "station_pressure stn_press qfe",
     "pressure+barometer": "bar barometer barom baro",
     "sea": "sea sealevel mar mer altimeter qnh reduziert 海平面",
     "pressure+sea": "slp msl mslp",
@@ -81,8 +83,8 @@ _MEANINGS = {
     "other": "dew dewpoint dewpt dewp rocio orvalho rosee taupunkt rugiada dauwpunt chill windchill heat heatindex "
     "index feels feel apparent sensacion ressentie gefuhlte thw thsw wbgt wet_bulb wetbulb bulbo_humedo bulbo_umido "
     "feuchtkugel globe logger panel ptemp cpu internal enclosure box case board reference water agua eau wasser grass "
-    "surface skin canopy snow snowfall hail std stdev sd dev deviation sigma flag flags quality qc qa code status "
-    "attributes type error count samples run vapor vapour vpd deficit saturation specific tendency trend change "
+    "heater surface skin canopy snow snowfall hail std stdev sd dev deviation sigma flag flags quality qc qa code status "
+    "attributes type error count samples run vap vapor vapour vpd deficit saturation specific tendency trend change "
     "delta diff uv par ppfd net diffuse direct reflected longwave outgoing et eto evaporation evapotranspiration "
     "probability forecast normal anomaly length days degree_days gdd yesterday zone timezone offset sunrise sunset "
     "露点 露點 体感 體感 湿球 水汽 水温 地表 蒸发 紫外 降水时数 降水時數",

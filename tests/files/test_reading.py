@@ -16,6 +16,7 @@ from agent.files.weather import file_zone, load_sites, load_weather
 from agent.store import weather
 from agent.store.database import Database
 from firmware_bridge.errors import InputError
+from tests.support.basics import json_lines, run
 from tests.support.files import column, read, saved
 
 LONDON = ZoneInfo("Europe/London")
@@ -302,3 +303,48 @@ def test_many_rows_of_digits_do_not_hide_the_encoding(heading, encoding, tmp_pat
 def test_zeros_left_by_a_power_cut_cost_no_row(encoding, tmp_path):
     text = hourly("Temp (°C)", [20, 21, 22]).replace("21\n", "21\n" + "\0" * 512)
     assert column(read(saved(tmp_path, text.encode(encoding)))[1], "temperature") == [20, 21, 22]
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize(
+    ("field", "wanted", "other"),
+    [
+        ("rain", "precipitation (mm)", "rain (mm)"),
+        ("temperature", "AirTC_Avg (C)", "AirTC_2_Avg (C)"),
+        ("temperature", "Temp 1 (C)", "Temp 2 (C)"),
+        ("temperature", "Temp (C)", "Pump Temp (C)"),
+        ("temperature", "Celsius(°C)", "Dew Point(°C)"),
+        ("pressure", "Station Pressure (hPa)", "Barometric Pressure (hPa)"),
+        ("pressure", "Pres (mBars)", "Vap Pres (mBars)"),
+    ],
+)
+def test_the_main_sensor_is_read_wherever_its_column_stands(field, wanted, other, order, tmp_path):
+    headings, cells = (",".join(pair[::order]) for pair in ((wanted, other), ("2", "1")))
+    assert column(read(saved(tmp_path, hourly(headings, [cells])))[1], field) == [2]
+
+
+def test_a_title_that_a_spreadsheet_padded_is_no_part_of_the_headings(tmp_path):
+    text = "TOA5,Hill,CPU:main.CR1,Table,,,\n" + hourly("No,RH,Temp C,RH_2,Rain mm,Batt V", ["1,80,20,99,0,12"] * 2)
+    assert column(read(saved(tmp_path, text))[1], "humidity") == [80, 80]
+
+
+def test_a_last_row_that_was_cut_off_is_skipped_and_reported(tmp_path):
+    report, rows = read(saved(tmp_path, hourly("temperature,humidity,rain", ["20,85,0"] * 12 + ["20,8"])))
+    assert column(rows, "humidity") == [85] * 12
+    assert [(skipped.count, skipped.line) for skipped in report.skipped] == [(1, 14)]
+
+
+def test_local_standard_time_has_no_summer_hour(tmp_path):
+    path = saved(tmp_path, "Date/Time (LST),Temp (°C)\n2024-06-01 10:00,20\n")
+    assert list(read(path, ZoneInfo("America/Toronto"))[1]) == ["2024-06-01T15:00"]
+
+
+def test_an_imported_counter_wraps_where_the_config_says(tmp_path):
+    config = saved(
+        tmp_path,
+        '[station]\nid = "hill"\nlatitude = 0\nlongitude = 0\ntimezone = "UTC"\ndata_dir = "data"\n'
+        '[[source]]\nprotocol = "jsonl"\nport = "port"\nrain_counter_mm = 25.6\n',
+        "leafcast.toml",
+    )
+    path = saved(tmp_path, hourly("rain_total", [25.0, 25.4, 0.2, 0.4]))
+    assert json_lines(run("import", path, "--config", config, "--json").stdout)[0]["rain_mm"] == 1.0
