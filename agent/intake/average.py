@@ -1,7 +1,7 @@
 """Readings on their way to one record."""
 
 from collections.abc import Mapping
-from math import atan2, cos, degrees, radians, sin
+from math import atan2, cos, degrees, inf, radians, sin
 
 from msgspec import Struct
 
@@ -15,7 +15,8 @@ class Tally(Struct):
     last: float
     count: int = 0
     total: float = 0
-    peak: float = 0
+    peak: float = -inf
+    trough: float = inf
     latest: float | None = None  # the last sound reading; failing that, the last one out of range
 
 
@@ -28,6 +29,7 @@ class Average:
     def __init__(self, record_seconds: int) -> None:
         self.tallies: dict[str, Tally] = {}
         self._east = self._north = 0.0
+        self._record_s = record_seconds
         self._most_rain_mm = over(RAIN_MM_A_MINUTE, record_seconds)
 
     def add(self, values: Mapping[str, float | None], at: float) -> None:
@@ -44,6 +46,8 @@ class Average:
                 tally.latest = value
                 if value > tally.peak:
                     tally.peak = value
+                if value < tally.trough:
+                    tally.trough = value
                 if name == "wind_direction":
                     speed = values.get("wind_speed") or 0
                     weight = speed if 0 < speed <= LIMITS["wind_speed"].high else CALM_WEIGHT
@@ -69,4 +73,12 @@ class Average:
             return tally.latest
         if name == "wind_direction":
             return degrees(atan2(self._east, self._north)) % 360
-        return tally.peak if name == "wind_gust" else tally.total / tally.count
+        return tally.peak if name == "wind_gust" else self._mean(tally, LIMITS[name].step)
+
+    def _mean(self, tally: Tally, step: float | None) -> float:
+        """Without one spike, which would shift the mean by too little for the step check to see."""
+        mean = tally.total / tally.count
+        furthest = tally.peak if tally.peak - mean > mean - tally.trough else tally.trough
+        rest = (tally.total - furthest) / (tally.count - 1)
+        spike = step and tally.count > 2 and abs(furthest - rest) > over(step, self._record_s)
+        return rest if spike else mean

@@ -199,3 +199,12 @@ def test_a_logger_and_a_counter_tell_of_the_same_rain(lost, back, logger_first, 
     assert rain(live.database) == 8
     assert spans(live.database)[-8:] == [(end * 300, 300) for end in range(1, 9)]
     assert max(filter(None, column(live.database, "rain"))) < 2  # the outage's rain is where it fell
+
+
+@pytest.mark.parametrize(("odd_c", "mean_c"), [(0, 20), (-40, 20), (59, 20), (23, 20.3)])
+def test_a_spike_within_range_is_left_out_of_the_mean(odd_c, mean_c):
+    live = Live()
+    for temperature in [20] * 4 + [odd_c] + [20] * 5:
+        live.send(10, temperature=temperature)
+    live.wait(300)
+    assert live.published[0].values == {"temperature": mean_c}
