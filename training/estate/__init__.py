@@ -1,0 +1,1 @@
+"""From an estate's own scouting and sprays to its next model."""
