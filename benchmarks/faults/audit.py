@@ -98,7 +98,8 @@ class Audit:
             _news(new) for old, new in pairwise(history) if old.alert_id and new.alert_id and _news(old) == _news(new)
         ]
         problems = Counter(alert["problem"] for alert in received.values() if not alert["block"])
-        self._expect_none("alerts under two ids", twice + [key for key, count in problems.items() if count > 1])
+        twice += [key for key, count in problems.items() if count > max(1, len(self._spans[key]))]  # one each time
+        self._expect_none("alerts under two ids", twice)
         bare = office.payloads(f"{TOPIC}advice/{SENSORLESS}/+")
         self._expect_none("advice without its sensor", [each for each in bare if each["state"] != "unknown"])
         if not (bare and raised):

@@ -71,6 +71,8 @@ class Run:
             "undatable": amnesia and "ahead" in traits,  # a new start cannot know that its clock is ahead
         }.items():
             self._spans[kind] += [span] * applies
+        for fault in faults:
+            self._spans[fault.alerts].append(span)
         for line in rig.log[since:]:
             if "damages" in traits and REBUILT in line:
                 after = datetime.fromisoformat(line.partition("gap after ")[2].partition(",")[0]).timestamp()

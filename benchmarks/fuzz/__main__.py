@@ -51,7 +51,7 @@ def main(name, folder, seconds="180"):
             if not path.exists() or len(data) < path.stat().st_size:
                 path.write_bytes(data)
 
-    limits = [f"-max_total_time={seconds}", "-timeout=20", "-rss_limit_mb=1000", "-max_len=8192"]
+    limits = [f"-max_total_time={seconds}", "-timeout=20", "-rss_limit_mb=1000", "-max_len=8192", "-len_control=0"]
     atheris.Setup([sys.argv[0], str(corpus), f"-artifact_prefix={findings}/{name}-", "-seed=1", *limits], attempt)
     atheris.Fuzz()
 
