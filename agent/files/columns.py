@@ -12,8 +12,9 @@ from agent.files.options import Options
 from agent.files.units import SYSTEMS, US_UNITS, Unit, own_unit, parse_unit, unit_names
 from agent.files.values import COMPASS, split_unit
 from agent.files.words import meaning, tokens
+from agent.intake.cadence import JITTER
 from agent.weather.fields import DAILY_FIELDS, FIELDS
-from agent.weather.times import DAY
+from agent.weather.times import DAY, HOUR
 from firmware_bridge.errors import InputError
 
 CORE = {"temperature", "tmin", "tmax", "tmean", "rain", "rain_total"}  # an import without these would mislead
@@ -96,6 +97,10 @@ def _field(read: Heading, cells: list[str], daily: bool, step_s: float) -> str |
             return None
         return "tmean" if field == "temperature" else field
     if "whole_day" in tags and step_s < DAY:
+        return None
+    # Rain over 3 hours in hourly rows would count three times. The last hour's is taken as a rate instead.
+    fits = not (read.window_s and step_s) or 1 / JITTER <= read.window_s / step_s <= JITTER
+    if not fits and not step_s < read.window_s == HOUR:
         return None
     running = "counter" in tags or ("period" in tags and step_s < DAY)
     return "rain_total" if field == "rain" and running and not (read.unit and read.unit.span) else field

@@ -7,6 +7,7 @@ from agent.files.cells import key
 from agent.files.units import ENDINGS, Unit, take_unit
 from agent.files.words import MEANINGS, meaning, tokens, unglue
 from agent.weather.fields import DAILY_FIELDS, FIELDS
+from agent.weather.times import DAY, HOUR
 
 INTERVALS = ("seconds", "rain_seconds")  # of a record, and of its rain where that gathered for longer
 # Headings that are our own field names are in our own units.
@@ -59,6 +60,9 @@ _KINDS = frozenset(
 )
 _GATHERED = {"hour": {"hourly"}, "day": {"period"}, "month": {"period", "season"}, "year": {"period", "season"}}
 _HEIGHT = re.compile(r"(?<![\d.,/])(?!0[.,])\d[\d.,]* ?c?m\b(?![/³3²2])")
+_NEAR_GROUND = re.compile(r"(?<![\d.,])\d\d? ?cm(?![a-z])")
+_WINDOW = re.compile(r"(?<![\d.,])([1-9]\d{0,2}) ?(m(?=in)|h|d)(?:ins?|inutes?|rs?|ours?|ays?)?(?![a-z])")
+_WINDOW_S = {"m": 60, "h": HOUR, "d": DAY}
 _BRACKETS = re.compile(r"[(\[（【]([^()\[\]（）【】]*)[)\]）】]?")
 
 
@@ -69,6 +73,7 @@ class Heading(NamedTuple):
     tags: frozenset[str]
     unknown_words: int = 0
     probe: int = 1  # its number, where a logger has several
+    window_s: int = 0  # over which its rain gathers, where it says so in figures
 
 
 def _words(text: str) -> list[str]:
@@ -103,10 +108,15 @@ def read_heading(heading: str, field: str | None = None) -> Heading | None:
     tags, unknown_words = meaning(words)
     if not field and tags & {"other", *rule.never.split()}:
         return None
+    if rule.field == "temperature" and _NEAR_GROUND.search(heading):
+        tags |= {"extra"}
+    window_s = 0
     if rule.quantity == "rain":  # `Rain day` and `hourRain` name the time over which it gathers
         tags = tags.union(*(_GATHERED[part] for part in tags & _GATHERED.keys()))
+        if window := _WINDOW.search(heading.lower()):
+            window_s = int(window[1]) * _WINDOW_S[window[2]]
     probe = next((int(word) for word in words if word.isdigit() and len(word) <= 2), 1)
-    return Heading(rule.field, unit, odd_unit, tags, unknown_words, max(probe, 1))
+    return Heading(rule.field, unit, odd_unit, tags, unknown_words, max(probe, 1), window_s)
 
 
 def _split(heading: str, quantity: str) -> tuple[Unit | None, str, list[str]]:

@@ -119,6 +119,8 @@ def make_plan(sheet: Sheet, details: list[list[str]], options: Options) -> Plan:
     gaps = sorted(later - earlier for earlier, later in pairwise(stamps)) or [0]
     step_s = gaps[(len(gaps) - 1) // 2]
     daily = not any(clocks) or _once_a_day(header, stamps)
+    if daily and len(gaps) > 1 and 28 * DAY <= gaps[0] <= step_s <= 31 * DAY:
+        raise NoTable("its rows are a month apart; export daily or finer rows, or pass --date-order if they are not")
     site = _site(header, options)
     columns, notes = choose_columns(header, {*time.parts.values()}, daily, DAY if daily else step_s, options)
     if not {column.field for column in columns} - set(INTERVALS):

@@ -12,7 +12,7 @@ from agent.files.cells import Memo, key, unguard
 from agent.files.columns import Column
 from agent.files.dates import parse_clock
 from agent.files.header import is_summary
-from agent.files.headings import INTERVALS
+from agent.files.headings import INTERVALS, read_heading
 from agent.files.plan import Chunk, Plan, chunks
 from agent.files.report import ColumnReport, Report
 from agent.files.second_look import Evidence
@@ -97,13 +97,20 @@ class Reader:
             self.report.skip("rows", "a repeat of the header", line=chunk.lines[position], text=text)
         elif is_summary(cells):
             self.report.skip("rows", "a summary", line=chunk.lines[position], text=text)
-        elif (
-            self.plan.sheet.names[min(self.plan.time.parts.values())] in filter(None, cells)
-            and sum(map(bool, cells)) > 1
-        ):
+        elif self._starts_table(cells):
             raise InputError(f"line {chunk.lines[position]} starts a table with other headings; split the file there")
         elif text.strip("-=` ") not in ("", "<br>") and not text.startswith("#"):
             self.report.skip("rows", NO_TIME, line=chunk.lines[position], text=text)
+
+    def _starts_table(self, cells: list[str]) -> bool:
+        """Whether a row holds other headings or units than those above, as where two files were joined."""
+        for column in self.plan.columns:
+            cell = cells[column.index]
+            new = cell[:1] not in "0123456789+-" and cell not in column.heading
+            if new and (read := read_heading(cell, column.field)) and read.unit not in (None, column.unit):
+                return True
+        filled = list(filter(None, cells))
+        return len(filled) > 1 and self.plan.sheet.names[min(self.plan.time.parts.values())] in filled
 
     def _times(self, site: str, days: Sequence[int], clocks: Sequence[tuple[int, int | None]]) -> list[int]:
         if self.plan.daily:

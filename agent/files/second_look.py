@@ -30,6 +30,7 @@ class Evidence:
         self._dates: dict[str, dict[int, tuple[float | None, ...]]] = {}
         self._rows = self._clashes = 0
         self._rises = self._holds = self._falls = 0
+        self._leaps = 0  # rises of over a tenth
         self._last_day: dict[str, int] = {}
         self._jumps = self._swapped_jumps = 0
         self._late = False  # whether any date is past the 12th; without one, these may be monthly rows
@@ -46,6 +47,7 @@ class Evidence:
         if self._rain:
             ordered = sorted((time, value) for time, value in zip(times, values, strict=True) if value is not None)
             for (_, earlier), (_, later) in pairwise(ordered):
+                self._leaps += later > earlier * 1.1
                 if earlier > 0:
                     self._rises += later > earlier
                     self._holds += later == earlier
@@ -90,4 +92,6 @@ class Evidence:
         wet = self._rises + self._holds + self._falls
         if tags & {"running", "counter"}:
             return wet > 0 and self._falls <= wet / 4
+        if self._holds >= 3 and self._rises and not self._falls and not self._leaps:  # 120.2, 120.2, 120.4
+            return True
         return wet >= 48 and self._holds > self._rises >= 3 and self._falls <= wet / 12

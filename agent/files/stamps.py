@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta, tzinfo
 
 from agent.files.cells import Memo, is_blank, key
-from agent.files.dates import EXCEL_EPOCH_DAYS, is_date, parse_clock, split_stamp, to_date
+from agent.files.dates import EXCEL_EPOCH_DAYS, ZONE_HOURS, is_date, parse_clock, split_stamp, to_date
 from agent.files.words import tags_of
 from agent.weather.times import DAY
 
@@ -86,14 +86,17 @@ class TimeColumns:
             clocks = {self.split(cell)[1].strip("0:") for cell in columns[best] if is_date(cell) or _is_count(cell)}
             kept = () if any(clocks) else ("clock", "hour", "minute")
             self.parts = {"stamp": best} | {part: index for part, index in self.parts.items() if part in kept}
-            beside = best + 1 < len(headings) and not headings[best + 1] and _most(_is_clock, columns[best + 1])
-            if kept and len(self.parts) == 1 and beside:
+            unheaded = best + 1 < len(headings) and not headings[best + 1] and _most(_is_clock, columns[best + 1])
+            if kept and len(self.parts) == 1 and unheaded:
                 self.parts["clock"] = best + 1
         elif not ({"year", "month", "day"} <= self.parts.keys() or {"year", "doy"} <= self.parts.keys()):
             self.parts = {}
         if "clock" in self.parts or "hour" not in self.parts:
             self.parts.pop("hour", None)
             self.parts.pop("minute", None)
+        beside = max(self.parts.values(), default=len(columns)) + 1
+        if beside < len(columns) and _most(_is_clock_suffix, columns[beside]):
+            self.parts["suffix"] = beside
         hours = self.parts.get("clock", self.parts.get("hour"))
         # In a column that reaches 100, 30 is half past midnight.
         self._hhmm = hours is not None and any(
@@ -132,6 +135,8 @@ class TimeColumns:
             clocks = [_whole(cell).zfill(4 * self._hhmm) if cell.strip() else "?" for cell in hours]
         if "minute" in cells:
             clocks = [f"{hour}:{_whole(minute):0>2}" for hour, minute in zip(clocks, cells["minute"], strict=True)]
+        if "suffix" in cells:
+            clocks = [_with_suffix(clock, suffix) for clock, suffix in zip(clocks, cells["suffix"], strict=True)]
         return days, clocks
 
 
@@ -142,6 +147,16 @@ def _is_time_heading(heading: str) -> bool:
 
 def _is_clock(cell: str) -> bool:
     return ":" in cell and parse_clock(cell) is not None
+
+
+def _is_clock_suffix(cell: str) -> bool:
+    return len(cell) > 1 and (cell.lower() in ("am", "pm") or cell.lower() in ZONE_HOURS)
+
+
+def _with_suffix(clock: str, suffix: str) -> str:
+    """AM, PM or a zone from a column of its own, unless the time is whole without it."""
+    joined = f"{clock} {suffix}"
+    return joined if clock and parse_clock(joined) else clock
 
 
 def _precision(heading: str, cells: Cells) -> tuple[bool, bool, bool, bool]:

@@ -4,6 +4,7 @@ from typing import Literal, NamedTuple
 
 from agent.files.words import tokens
 from agent.weather.times import DAY, HOUR
+from firmware_bridge.protocols.units import INCH, INHG, KNOT, KPH, MMHG, MPH
 
 # A rate is multiplied by its row's seconds to give the field; an amount is divided by them.
 Span = Literal["", "rate", "amount"]
@@ -43,20 +44,20 @@ _SPELLINGS: dict[str, dict[Unit, str]] = {
     "rain": {
         Unit("mm"): "mm millimeter millimeters millimetre millimetres lm2 kgm2 毫米",
         Unit("cm", 10): "cm",
-        Unit("in", 25.4): "in inch inches",
+        Unit("in", INCH): "in inch inches",
         Unit("mm/h", 1 / HOUR, span="rate"): _per("mm", _HOUR) + " mmh1 mmhr1",
         Unit("cm/h", 10 / HOUR, span="rate"): _per("cm", _HOUR),
-        Unit("in/h", 25.4 / HOUR, span="rate"): _per("in inch inches", _HOUR),
+        Unit("in/h", INCH / HOUR, span="rate"): _per("in inch inches", _HOUR),
         Unit("mm/day", 1 / DAY, span="rate"): _per("mm", _DAY),
-        Unit("in/day", 25.4 / DAY, span="rate"): "inday",
+        Unit("in/day", INCH / DAY, span="rate"): "inday",
         Unit("mm/min", 1 / 60, span="rate"): "mmmin",
         Unit("minutes", 0): "min minutes h hours %",
     },
     "wind": {
         Unit("m/s"): "ms ms1 mps msec mseg meterssecond metersecond metressecond 米秒",
-        Unit("km/h", 1 / 3.6): _per("km", _HOUR) + " kmh1 kph kmph kmu",
-        Unit("mph", 0.44704): "mph mih mileshour",
-        Unit("knots", 1852 / HOUR): "kn kt kts knot knots nudos noeuds knoten",
+        Unit("km/h", KPH): _per("km", _HOUR) + " kmh1 kph kmph kmu",
+        Unit("mph", MPH): "mph mih mileshour",
+        Unit("knots", KNOT): "kn kt kts knot knots nudos noeuds knoten",
         Unit("ft/s", 0.3048): "fts fps",
         Unit("Beaufort", 0): "bft beaufort",
         Unit("km", 0): "km miles",
@@ -69,8 +70,8 @@ _SPELLINGS: dict[str, dict[Unit, str]] = {
         Unit("hPa"): "hpa mb mbar mbars millibar millibars hectopascal 百帕",
         Unit("kPa", 10): "kpa",
         Unit("Pa", 0.01): "pa",
-        Unit("inHg", 33.8639): "inhg in inches",
-        Unit("mmHg", 1.333224): "mmhg mm torr",
+        Unit("inHg", INHG): "inhg in inches",
+        Unit("mmHg", MMHG): "mmhg mm torr",
         Unit("psi", 68.9476): "psi",
     },
     "solar": {

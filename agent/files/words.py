@@ -83,11 +83,11 @@ _MEANINGS = {
     "other": "dew dewpoint dewpt dewp rocio orvalho rosee taupunkt rugiada dauwpunt chill windchill heat heatindex "
     "index feels feel apparent sensacion ressentie gefuhlte thw thsw wbgt wet_bulb wetbulb bulbo_humedo bulbo_umido "
     "feuchtkugel globe logger panel ptemp cpu internal enclosure box case board reference water agua eau wasser grass "
-    "heater surface skin canopy snow snowfall hail std stdev sd dev deviation sigma flag flags quality qc qa code status "
+    "surface skin canopy snow snowfall hail std stdev sd dev deviation sigma flag flags quality qc qa code status "
     "attributes type error count samples run vap vapor vapour vpd deficit saturation specific tendency trend change "
     "delta diff uv par ppfd net diffuse direct reflected longwave outgoing et eto evaporation evapotranspiration "
     "probability forecast normal anomaly length days degree_days gdd yesterday zone timezone offset sunrise sunset "
-    "露点 露點 体感 體感 湿球 水汽 水温 地表 蒸发 紫外 降水时数 降水時數",
+    "heater setpoint fruit 露点 露點 体感 體感 湿球 水汽 水温 地表 蒸发 紫外 降水时数 降水時數",
 }
 MEANINGS = {word: frozenset(tags.split("+")) for tags, words in _MEANINGS.items() for word in words.split()}
 _CHINESE = "|".join(sorted((word for word in MEANINGS if not word.isascii()), key=len, reverse=True))

@@ -313,6 +313,7 @@ def test_zeros_left_by_a_power_cut_cost_no_row(encoding, tmp_path):
         ("temperature", "AirTC_Avg (C)", "AirTC_2_Avg (C)"),
         ("temperature", "Temp 1 (C)", "Temp 2 (C)"),
         ("temperature", "Temp (C)", "Pump Temp (C)"),
+        ("temperature", "Temp 2m (C)", "Temp 10cm (C)"),
         ("temperature", "Celsius(°C)", "Dew Point(°C)"),
         ("pressure", "Station Pressure (hPa)", "Barometric Pressure (hPa)"),
         ("pressure", "Pres (mBars)", "Vap Pres (mBars)"),
@@ -348,3 +349,41 @@ def test_an_imported_counter_wraps_where_the_config_says(tmp_path):
     )
     path = saved(tmp_path, hourly("rain_total", [25.0, 25.4, 0.2, 0.4]))
     assert json_lines(run("import", path, "--config", config, "--json").stdout)[0]["rain_mm"] == 1.0
+
+
+@pytest.mark.parametrize(
+    ("heading", "rain"),
+    [("Rain 3h (mm)", None), ("Rain 10min (mm)", None), ("precip_48hr_mm", None), ("Rain 1h (mm)", 3)],
+)
+def test_rain_over_another_span_than_the_rows_is_left_out_and_named(heading, rain, tmp_path):
+    report, rows = read(saved(tmp_path, hourly(f"Temp (C),{heading}", ["20,3"] * 3)))
+    assert column(rows, "rain") == [rain] * 3
+    assert any(heading in note for note in report.notes) == (rain is None)
+
+
+@pytest.mark.parametrize(
+    ("cells", "rain"),
+    [
+        ([120.2, 120.2, 120.4, 120.4, 120.4, 121], [None, 0, 0.2, 0, 0, 0.6]),
+        ([0.2, 0.2, 0.2, 0.2, 0.4, 0.4], [0.2, 0.2, 0.2, 0.2, 0.4, 0.4]),
+    ],
+)
+def test_a_few_rows_tell_a_running_total_from_drizzle(cells, rain, tmp_path):
+    assert column(read(saved(tmp_path, hourly("Rain (mm)", cells)))[1], "rain") == rain
+
+
+@pytest.mark.parametrize(("cell", "expected"), [("AM", "01:00"), ("pm", "13:00"), ("EST", "06:00")])
+def test_the_rest_of_a_time_may_have_its_own_column(cell, expected, tmp_path):
+    path = saved(tmp_path, f"Date,Time,,Temp (C)\n2024-03-20,1:00,{cell},20\n")
+    assert list(read(path)[1]) == [f"2024-03-20T{expected}"]
+
+
+@pytest.mark.parametrize("header", ["Date Time,Temp (F)\n", "time,Temp\n,F\n"])
+def test_joined_files_in_other_units_are_refused(header, tmp_path):
+    with pytest.raises(InputError, match="other headings"):
+        read(saved(tmp_path, f"time,Temp\n,C\n2024-03-20 1:00,9\n2024-03-20 2:00,9\n{header}2024-03-20 9:00,50\n"))
+
+
+def test_monthly_rows_are_not_taken_for_days(tmp_path):
+    with pytest.raises(InputError, match="a month apart"):
+        read(saved(tmp_path, "date,rain\n2024-01-01,80\n2024-02-01,70\n2024-03-01,60\n"))
