@@ -144,6 +144,8 @@ class Link:
                 self._rejected = step
             elif isinstance(step, Problem):
                 self._standing = step.text and f"{self._source.label}: {step.text}"
+                if step.at_once:
+                    self._report(self._standing)
             else:
                 if isinstance(step, Receive) and time.monotonic() >= self._give_up_at:
                     return self.diagnosis()

@@ -119,7 +119,7 @@ def detect(port: str) -> Source | None:
             except PORT_ERRORS as error:
                 raise InputError(f"{port}: {explain(error)}") from None
             if found:
-                usual = PROTOCOLS[found["protocol"]].bauds[0]
+                usual = PROTOCOLS[found["protocol"]].baud
                 # A pseudo-terminal or a network port works at any rate, so the one tried says nothing.
                 wired = Path(os.path.realpath(port)).name.startswith("tty")
                 return Source(port=port, baud=rate if wired and rate != usual else None, **found)

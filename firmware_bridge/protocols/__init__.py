@@ -15,19 +15,19 @@ from firmware_bridge.source import Source
 
 
 class Habits(NamedTuple):
-    bauds: tuple[int, ...]  # the usual rate first
+    baud: int
     poll_s: float  # 0 for a station that speaks unasked
     silent_s: float
 
 
 PROTOCOLS = {
-    "jsonl": Habits((9600, 115200), 0, 900),
-    "davis": Habits((19200,), 0, 60),
-    "vaisala": Habits((19200, 9600), 10, 60),
-    "nmea": Habits((4800, 38400), 0, 120),
-    "sdi12": Habits((9600,), 60, 120),
-    "modbus": Habits((9600, 4800), 10, 60),
-    "weewx": Habits((), 0, 3900),  # its longest usual record is an hour
+    "jsonl": Habits(9600, 0, 900),
+    "davis": Habits(19200, 0, 60),
+    "vaisala": Habits(19200, 10, 60),
+    "nmea": Habits(4800, 0, 120),
+    "sdi12": Habits(9600, 60, 120),
+    "modbus": Habits(9600, 10, 60),
+    "weewx": Habits(0, 0, 3900),  # its longest usual record is an hour
 }
 MISSED_POLLS = 3
 DEAD_DEVICE_S = 6  # spent on each device of a bus that does not answer
@@ -39,7 +39,7 @@ def driver(source: Source) -> ModuleType:
 
 
 def baud(source: Source) -> int:
-    return source.baud or PROTOCOLS[source.protocol].bauds[0]
+    return source.baud or PROTOCOLS[source.protocol].baud
 
 
 def poll_s(source: Source) -> float:

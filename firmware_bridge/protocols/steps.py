@@ -48,6 +48,7 @@ class Problem(Struct, frozen=True):
     """Something that stays wrong although readings come, such as one dead probe on a bus. `None` clears it."""
 
     text: str | None
+    at_once: bool = False  # told without waiting for the next reading
 
 
 class Session(Struct):

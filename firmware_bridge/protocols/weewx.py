@@ -129,7 +129,8 @@ def talk(source: Source, session: Session) -> Talk[None]:
             kind, moment = int(reading.seconds is not None), reading.time or 0
             stale = session.now() - moment > STALE_S
             if (kind, moment) in seen:
-                if stale:
+                if stale and moment >= max(last):
+                    yield Problem(STALE, at_once=True)
                     yield Rejected("malformed", STALE)
                 continue
             seen.append((kind, moment))

@@ -43,7 +43,7 @@ def test_feed_gives_the_weather_and_returns_after_a_broker_restart(broker):
 
 def test_retained_message_counts_once_at_its_own_time_and_shows_as_stale(broker):
     old = time.time() // 1 - 3 * 86400
-    source = Source(protocol="weewx", port=broker.url, silent_seconds=0.3)
+    source = Source(protocol="weewx", port=broker.url)
     with Subscriber(broker) as weewx:
         weewx.publish(TOPIC, message(old, 2.0), retain=True)
     with Listener(source) as first:
