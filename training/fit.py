@@ -34,6 +34,8 @@ class Job(Struct, frozen=True, kw_only=True):
 
     weather: list[tuple[str, Path]]
     observations: list[tuple[str, Path]]
+    sprays: list[tuple[str, Path]] = []
+    against: Path | None = None  # the running model, if it is not the starter
     options: Options = Options()
     position: tuple[float | None, float | None] = (None, None)
     target: str = ""
@@ -56,13 +58,16 @@ def _event(recipe: Recipe, target: str) -> str:
     return named[1].replace("_", " ")
 
 
-def _region(given: Region | None, observations: Sequence[Observation]) -> Region:
+def region_of(given: Region | None, observations: Sequence[Observation], note: Note) -> Region:
     sites = sorted({each.site for each in observations} - {""})
     name = given.name if given else f"the region of {checks.listed(sites) or 'its observations'}"
     latitudes = [each.latitude for each in observations if each.latitude is not None]
     longitudes = [each.longitude for each in observations if each.longitude is not None]
-    if (given and given.bounds) or not latitudes or not longitudes:
-        return given or Region(name=name)
+    if given and given.bounds:
+        return given
+    if not latitudes or not longitudes:
+        note("The region has no bounds, so every station will run the model; --latitude and --longitude set some.")
+        return Region(name=name)
     south, west = min(latitudes) - REGION_MARGIN_DEG, min(longitudes) - REGION_MARGIN_DEG
     return Region(
         name=name, bounds=(south, west, max(latitudes) + REGION_MARGIN_DEG, max(longitudes) + REGION_MARGIN_DEG)
@@ -83,9 +88,7 @@ def _described(recipe: Recipe, training: Training, job: Job, dataset: Dataset, n
     event = job.event or _event(recipe, training.target)
     if event != recipe.output.event and not job.event:
         note(f"The bundle predicts {event}, after the column {training.target}; pass --event if that is not its name.")
-    region = job.region if dataset.is_table else _region(job.region, dataset.observations)
-    if region and not region.bounds:
-        note("The region has no bounds, so every station will run the model; --latitude and --longitude set some.")
+    region = job.region if dataset.is_table else region_of(job.region, dataset.observations, note)
     filled = {
         name: replace(recipe.inputs[name], formula=f"first({recipe.inputs[name].formula}, {median})")
         for name, median in dataset.usual.items()

@@ -10,7 +10,7 @@ from agent.config import explain, read_toml
 from agent.models.formulas import Formulas
 from firmware_bridge.errors import InputError
 from training.learners.baselines import Same
-from training.recipes.recipe import Recipe, Training
+from training.recipes.recipe import Growth, Recipe, Training
 from training.recipes.shorthand import period_inputs, with_rule
 from training.rows import BOUND, SITE
 
@@ -60,10 +60,24 @@ def _problem(recipe: Recipe, training: Training) -> str | None:
         return "with ahead_days, the target must be one of the inputs, and there is no `issued` or `upper_target`"
     if taken := training.learners.keys() & {"mean", "site-mean", "persistence", "ridge", *training.baselines}:
         return f"{min(taken)!r} is the name of a baseline; give the learner another"
+    if training.growth and (problem := _growth_problem(recipe, training, training.growth)):
+        return f"in [training.growth], {problem}"
     for name, learner in (training.baselines | training.learners).items():
         for pattern in learner.inputs:
             if not matching(inputs, pattern):
                 return f"{name} asks for the input {pattern!r}, and there is none of that name"
         if isinstance(learner, Same) and (len(learner.inputs) != 1 or learner.inputs[0] not in inputs):
             return f"{name} repeats one input, so name exactly one in its `inputs`"
+    return None
+
+
+def _growth_problem(recipe: Recipe, training: Training, growth: Growth) -> str | None:
+    if unknown := {growth.index, *growth.host, *growth.usual_host} - set(training.scouted):
+        return f"{min(unknown)!r} must be one of `scouted`"
+    if unknown := {*growth.peaks, *growth.slopes} - recipe.inputs.keys():
+        return f"{min(unknown)!r} is not an input"
+    if any(not low < best < high for low, best, high in growth.peaks.values()) or growth.doses != sorted(growth.doses):
+        return "each of `peaks`, and the rows of `doses`, must rise"
+    if recipe.output.kind != "dose" or not recipe.spray:
+        return "the model needs a dose as its output, and a [spray] table"
     return None

@@ -5,10 +5,11 @@ from typing import Annotated
 from msgspec import Meta
 
 from agent.config import Id, Table
-from agent.models.manifest import Input, Model, MonthDay, Name, Region
+from agent.models.manifest import Input, Model, MonthDay, Name, Positive, Region
 from training.learners.fitting import Method
 
 Days = Annotated[int, Meta(ge=1, le=366)]
+Share = Annotated[float, Meta(ge=0, le=1)]
 
 
 class Periods(Table, frozen=True, kw_only=True):
@@ -18,6 +19,29 @@ class Periods(Table, frozen=True, kw_only=True):
     spans: dict[Name, tuple[MonthDay, MonthDay]] = {}
     calendar: tuple[MonthDay, MonthDay] | None = None  # this stretch, cut into the calendar's periods
     days: Annotated[int, Meta(ge=1, le=30)] = 10  # of about this length; a month's last one runs to its end
+
+
+class Calendar(Table, frozen=True, kw_only=True):
+    from_host: Positive  # it starts at the first visit that finds this percentage of the canopy susceptible
+    days: Days  # and sprays at every visit for this long
+
+
+class Growth(Table, frozen=True, kw_only=True):
+    """How to advise a dose from an index's growth between visits, where no expert has given doses."""
+
+    index: Name  # a scouting field, from 0 to 100
+    between_days: tuple[Days, Days]  # two visits this far apart are a pair
+    horizon_days: Days
+    outbreak_rise: Positive  # a dose is due if the index would rise by more than this within the horizon
+    shortfall_kg_ha: float  # a dose this far below the low advice still counts as following it
+    doses: Annotated[list[tuple[float, Positive, Positive]], Meta(min_length=1)]  # from this index: lowest, highest
+    calendar: Calendar
+    # The fit starts from these three, and few records keep it near them.
+    rate: Positive  # a day, on the logit scale, at best
+    host: Annotated[dict[Name, Share], Meta(min_length=1)]  # percentages of the canopy, and how susceptible each is
+    peaks: dict[Name, tuple[float, float, float]] = {}  # an input's values at half the rate, the best, and half again
+    slopes: list[Name] = []  # inputs that may raise or lower the rate
+    usual_host: dict[Name, float] = {}  # for a sheet that has no such columns
 
 
 class Training(Table, frozen=True, kw_only=True):
@@ -33,6 +57,7 @@ class Training(Table, frozen=True, kw_only=True):
     usual: list[Name] = []  # inputs that take their median in training when blank, there and on the station
     periods: list[Periods] = []
     rules: dict[Name, str] = {}  # an input's name, and the rule recipe whose value it is
+    growth: Growth | None = None
     baselines: dict[Id, Method] = {}  # besides the mean, persistence and ridge
     learners: Annotated[dict[Id, Method], Meta(min_length=1, max_length=12)]
 

@@ -38,9 +38,13 @@ def _charts(recipe: Recipe, found: Findings) -> dict[str, str]:
     return drawn
 
 
-def report(recipe: Recipe, findings: Sequence[Findings], notes: Sequence[str], size_bytes: int) -> str:
+def render(template: str, **values: object) -> str:
     templates = Environment(loader=FileSystemLoader(Path(__file__).parent), autoescape=True, undefined=StrictUndefined)
     templates.filters |= {"figure": "{:.3g}".format, "percent": "{:.0%}".format}
+    return templates.get_template(template).render(values)
+
+
+def report(recipe: Recipe, findings: Sequence[Findings], notes: Sequence[str], size_bytes: int) -> str:
     stages = [
         {
             "found": found,
@@ -53,6 +57,6 @@ def report(recipe: Recipe, findings: Sequence[Findings], notes: Sequence[str], s
         for found in findings
     ]
     labels = {name: entry.label or name for name, entry in recipe.offered.items()}
-    return templates.get_template("report.html").render(
-        recipe=recipe, stages=stages, notes=notes, labels=labels, size_kb=-(-size_bytes // 1000)
+    return render(
+        "report.html", recipe=recipe, stages=stages, notes=notes, labels=labels, size_kb=-(-size_bytes // 1000)
     )
