@@ -10,13 +10,12 @@ from msgspec.structs import replace
 
 from agent.files.cells import key
 from agent.files.options import Options
-from agent.files.table import read_table
 from agent.models.formulas import Formulas
 from agent.models.manifest import Region
 from training.data import checks
 from training.data.dataset import Dataset, build_dataset
 from training.data.observations import Observation
-from training.data.sheets import Note, read_sheets
+from training.data.sheets import Note, read_all, read_sheets
 from training.data.sites import Sites, site_setting
 from training.evaluation.findings import Findings
 from training.export.bundle import build_bundle
@@ -34,7 +33,6 @@ class Job(Struct, frozen=True, kw_only=True):
 
     weather: list[tuple[str, Path]]
     observations: list[tuple[str, Path]]
-    sprays: list[tuple[str, Path]] = []
     against: Path | None = None  # the running model, if it is not the starter
     options: Options = Options()
     position: tuple[float | None, float | None] = (None, None)
@@ -75,9 +73,7 @@ def region_of(given: Region | None, observations: Sequence[Observation], note: N
 
 
 def _dataset(recipe: Recipe, training: Training, job: Job, note: Note) -> Dataset:
-    sheet_options = Options(date_order=job.options.date_order, decimal=job.options.decimal)
-    tables = [(site, read_table(path, sheet_options)) for site, path in job.observations]
-    sheets = read_sheets(tables, recipe, training, job.position, note)
+    sheets = read_sheets(read_all(job.observations, job.options), recipe, training, job.position, note)
     formulas = Formulas(recipe)
     needed = checks.need_weather(formulas[name] for name in recipe.inputs)
     return build_dataset(sheets, Sites(job.weather, job.options, needed), recipe, training, note)

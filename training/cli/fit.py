@@ -11,7 +11,15 @@ from agent.config import explain
 from agent.files.options import add_file_options, file_options
 from agent.models.manifest import Model, Region
 from firmware_bridge.errors import InputError
-from training.cli.options import add_jobs, add_weather, keyed_path, show_progress, tell, training_extra, within
+from training.cli.options import (
+    add_jobs,
+    add_records,
+    add_weather,
+    show_progress,
+    tell,
+    training_extra,
+    within,
+)
 
 
 def _region(text: str) -> Region:
@@ -30,9 +38,7 @@ def _region(text: str) -> Region:
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("recipe", metavar="RECIPE", help="a built-in model's name, or a TOML file")
     add_weather(parser)
-    parser.add_argument(
-        "--observations", type=keyed_path, action="append", default=[], metavar="[SITE=]FILE", help="may be repeated"
-    )
+    add_records(parser)
     parser.add_argument("--out", type=Path, required=True, metavar="BUNDLE", help="the report goes beside it, as .html")
     parser.add_argument("--target", default="", metavar="COLUMN", help="the outcome, if it is not the recipe's")
     parser.add_argument("--event", default="", help="what a date is the date of; by default from the column's name")
@@ -50,7 +56,7 @@ def _outputs(args: Namespace) -> tuple[Path, Path]:
     if args.out.is_dir() or not args.out.parent.is_dir() or args.out.suffix == ".html":
         raise InputError(f"cannot write the bundle to {args.out}; name a file like model.leaf in a folder that exists")
     outputs = args.out, args.out.with_suffix(".html")
-    for path in (Path(args.recipe), *(path for _, path in args.weather + args.observations)):
+    for path in (Path(args.recipe), args.against or Path(), *(path for _, path in args.weather + args.observations)):
         if path.resolve() in map(Path.resolve, outputs):
             raise InputError(f"--out would overwrite {path}; name another file")
     return outputs
@@ -59,10 +65,14 @@ def _outputs(args: Namespace) -> tuple[Path, Path]:
 def run(args: Namespace) -> None:
     bundle_path, report_path = _outputs(args)
     with training_extra():
+        from training.estate.records import choose_records
+        from training.estate.retrain import retrain
+        from training.estate.words import summary
         from training.export.bundle import build_bundle, write_whole
         from training.fit import Job, fit
         from training.recipes.reading import read_recipe
         from training.report import words
+        from training.report.growth import growth_report
         from training.report.page import report
         from training.stages import Run
 
@@ -91,6 +101,7 @@ def run(args: Namespace) -> None:
     job = Job(
         weather=args.weather,
         observations=args.observations,
+        against=args.against,
         options=file_options(args),
         position=(args.latitude, args.longitude),
         target=args.target,
@@ -98,6 +109,19 @@ def run(args: Namespace) -> None:
         region=args.region,
         simulated=args.simulated,
     )
+    job, records = choose_records(job, recipe.training, note)
+    if records and (growth := recipe.training.growth):
+        retrained = retrain(recipe, growth, job, records, note)
+        write_whole(bundle_path, retrained.packed)
+        write_whole(report_path, growth_report(retrained, growth, notes).encode())
+        if args.json:
+            print_json(retrained.judgement)
+        else:
+            print(summary(retrained.judgement))
+        tell(f"Wrote {bundle_path} and {report_path}.")
+        return
+    if args.against:
+        raise InputError("--against serves only a fit to scouted pairs; compare with `leafcast replay --bundle`")
     result = fit(recipe, recipe.training, job, Run(args.seed, args.jobs, show_progress), note)
     write_whole(bundle_path, result.packed)
     write_whole(report_path, report(result.recipe, result.findings, notes, len(result.packed)).encode())

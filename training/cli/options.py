@@ -38,6 +38,19 @@ def add_weather(parser: ArgumentParser) -> None:
     parser.add_argument("--longitude", type=within(float, -180, 180))
 
 
+def add_records(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--observations",
+        "--sprays",
+        type=keyed_path,
+        action="append",
+        default=[],
+        metavar="[SITE=]FILE",
+        help="a sheet, or a station's scouting or sprays; may be repeated",
+    )
+    parser.add_argument("--against", type=Path, metavar="BUNDLE", help="the running model; default: the starter")
+
+
 def add_jobs(parser: ArgumentParser) -> None:
     parser.add_argument("--jobs", type=within(int, 1, 256), default=-1, help="processes; default: one for each core")
 

@@ -1,11 +1,13 @@
 """All the observation sheets of a fit, as one list of observations with their targets."""
 
 from collections.abc import Callable, Sequence
+from pathlib import Path
 
 import numpy as np
 from msgspec import Struct
 
-from agent.files.table import Table
+from agent.files.options import Options
+from agent.files.table import Table, read_table
 from agent.models.formulas import Formulas
 from firmware_bridge.errors import InputError
 from training.data import checks
@@ -15,12 +17,18 @@ from training.recipes.recipe import Recipe, Training
 from training.rows import Array
 
 Note = Callable[[str], None]
+Sheet = tuple[str, Table]  # with the site of its rows, for when it has no column for that
 
 
 class Sheets(Struct, frozen=True):
     observations: list[Observation]
     targets: Array  # NaN where blank, and until later visits have been paired
     upper_targets: Array
+
+
+def read_all(files: Sequence[tuple[str, Path]], options: Options) -> list[Sheet]:
+    sheet_options = Options(date_order=options.date_order, decimal=options.decimal)
+    return [(site, read_table(path, sheet_options)) for site, path in files]
 
 
 def require_times(observations: Sequence[Observation], by_season: bool) -> None:
