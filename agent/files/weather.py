@@ -20,9 +20,10 @@ from agent.files.report import Report
 from agent.files.second_look import Reread
 from agent.files.stamps import SteadyClock
 from agent.files.table import find_sheets, naming
-from agent.intake.batch import Batch, Summary, load
+from agent.intake.batch import Batch, load
 from agent.intake.counter import MM, Counter, is_total
 from agent.intake.daily import load_days
+from agent.intake.summary import Summary
 from agent.store import state
 from agent.store.database import Database
 from agent.weather.times import DAY, iso, local_date

@@ -22,8 +22,6 @@ from agent.store.rows import COLUMNS, Row
 from agent.weather.fields import FIELDS
 from agent.weather.times import DAY, HOUR
 
-__all__ = ["Batch", "Summary", "load"]
-
 CHUNK_ROWS = 4096
 COUNTER_KEY = "intake/file-counter"  # where the last file left it, so no rain is lost between monthly files
 GIVEN = ("seconds", *FIELDS, "rain_total", "rain_seconds")

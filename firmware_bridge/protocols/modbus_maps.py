@@ -24,7 +24,8 @@ class Model(NamedTuple):
 
 
 def _sensecap(field: FieldName, register: int, scale: float = 0.001) -> Register:
-    return Register(field=field, register=register, function=4, type="i32", scale=scale)
+    # No code for "no data" is documented, but the highest number is no reading of any field.
+    return Register(field=field, register=register, function=4, type="i32", scale=scale, missing=0x7FFFFFFF)
 
 
 def _word(

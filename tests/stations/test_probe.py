@@ -105,3 +105,10 @@ def test_a_bus_with_no_device_named_guesses_nothing(tmp_path, protocol, settings
         sample = probe.sample(Source(protocol=protocol, port=str(station.link)))
     assert not sample.values
     assert cause in sample.problem
+
+
+def test_a_field_that_the_simulated_sensecap_lacks_is_missing(tmp_path):
+    with VirtualStation("modbus", tmp_path / "port", device="sensecap_one") as station:
+        station.send({"temperature": 20})
+        values = probe.sample(station.source).values
+    assert (values["temperature"], values["wind_gust"]) == (20, None)
