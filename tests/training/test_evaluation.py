@@ -62,6 +62,12 @@ def test_a_learner_that_only_ties_with_a_baseline_gives_way_to_it():
     assert choose(held_out, rows, ["mean", "ridge"]) == ["ridge"]
 
 
+def test_a_large_gain_counts_with_one_row_a_season_though_most_rows_are_near_the_mean():
+    y = np.array([-2, -1, 1, 2, *[0.2, -0.2] * 6])
+    rows = Rows([], np.empty((16, 0)), y, np.arange(16), np.arange(16))
+    assert choose({"mean": np.zeros(16), "svr": y + 0.21}, rows, ["mean"]) == ["svr"]
+
+
 def test_many_seasons_share_folds_whole_and_two_processes_agree_with_one():
     rows = made_up(80, 40, lambda x: 3 * x[:, 0])
     outcome = outcome_of(rows)

@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from agent.files.cells import is_blank
+from agent.files.cells import fold, is_blank
 from agent.files.table import Table
 from agent.models.manifest import Model, Quantity
 from agent.models.quantities import read_quantity
@@ -69,7 +69,9 @@ def _year(cell: str, where: str) -> int | None:
     """`2020`, or `2019/20` for a season that runs over the new year."""
     if is_blank(cell):
         return None
-    match = re.fullmatch(r"(19\d\d|2[01]\d\d)(?:[.,]0+| ?[-/–] ?(\d\d|\d{4}))?", re.sub(r"(?<=^\d)[ ,.']", "", cell))
+    match = re.fullmatch(
+        r"(19\d\d|2[01]\d\d)(?:[.,]0+| ?[-/–] ?(\d\d|\d{4}))?", re.sub(r"(?<=^\d)[ ,.']", "", fold(cell))
+    )
     if not match or (match[2] and int(match[2]) % 100 != (int(match[1]) + 1) % 100):
         raise InputError(f"{where}: the season is {cell[:40]!r}; write its year, like 2020 or 2019/20")
     return int(match[1]) + bool(match[2])

@@ -3,27 +3,31 @@
 from collections.abc import Collection, Mapping
 
 import numpy as np
+from scipy.special import fdtri, ndtr, stdtrit
 
 from training.evaluation.scores import rmse
 from training.rows import Array, Rows
 
 MEAN = "mean"
 MARGIN_OVER_MEAN = 0.05  # the best of many candidates beats the mean by a little on any target, even a shuffled one
-STANDARD_ERRORS = 2.5
+STANDARD_ERRORS = 2.5  # or Student's equivalent, on few rows
+LUCK = 0.001
 MARGIN_OVER_BASELINE = 0.02
 TEAM_SIZE = 3
 TEAM_TOLERANCE = 0.15  # averaging steadies near equals, but a far worse member only dilutes the best
 
 
 def shows_skill(predicted: Array, mean: Array, rows: Rows) -> bool:
-    """Better than the mean by a margin, beyond chance, and in most seasons."""
+    """Better than the mean by a margin, and beyond chance."""
     gain = np.abs(mean - rows.y) - np.abs(predicted - rows.y)
     by_season = np.bincount(np.unique(rows.seasons, return_inverse=True)[1], gain)
-    return bool(
-        rmse(predicted, rows.y) < (1 - MARGIN_OVER_MEAN) * rmse(mean, rows.y)
-        and gain.mean() > STANDARD_ERRORS * gain.std(ddof=1) / np.sqrt(len(np.unique(rows.records)))
-        and np.mean(by_season > 0) > 0.5
-    )
+    error, plain, freedom = rmse(predicted, rows.y), rmse(mean, rows.y), max(len(by_season) - 2, 1)
+    records = len(np.unique(rows.records))
+    chance = stdtrit(max(records - 1, 1), ndtr(STANDARD_ERRORS)) * gain.std(ddof=1) / np.sqrt(records)
+    steady = gain.mean() > chance and np.mean(by_season > 0) > 0.5
+    # With one row a season that test is weak, so a gain too large for luck by an F test will also do.
+    large = (plain**2 - error**2) * freedom > fdtri(1, freedom, 1 - LUCK) * error**2
+    return bool(error < (1 - MARGIN_OVER_MEAN) * plain and (steady or large))
 
 
 def average(held_out: Mapping[str, Array], team: Collection[str]) -> Array:
