@@ -33,7 +33,7 @@ def train(*words, status=0):
     """`leafcast-train` in this process, which saves importing scikit-learn for each call."""
     out, err = io.StringIO(), io.StringIO()
     with redirect_stdout(out), redirect_stderr(err):
-        code = main([*map(str, words), *(["--jobs", "1"] if words[0] != "predict" else [])])
+        code = main([*map(str, words), *(["--jobs", "1"] if words[0] in ("fit", "starters") else [])])
     assert code == status, err.getvalue()
     return SimpleNamespace(stdout=out.getvalue(), stderr=err.getvalue())
 
