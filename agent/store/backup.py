@@ -12,6 +12,7 @@ from agent.store.database import Database
 from agent.store.disk import Damaged
 
 GLANCE_S = 60
+IDLE_GLANCE_S = 900
 SAVE_S = 3600  # the most weather that damage can cost
 INSPECT_S = 86400  # old pages are otherwise never read, and would decay unseen in both files
 
@@ -20,6 +21,7 @@ class _Last(Struct):
     glance: float
     save: float
     inspection: float
+    changes: int = 0
 
 
 _last: WeakKeyDictionary[Database, _Last] = WeakKeyDictionary()
@@ -35,12 +37,15 @@ def keep_up(database: Database, monotonic: float | None = None) -> str | None:
     database.check_in_place()
     if not database.unsaved:  # an alert or an entry has just saved the weather too
         last.save = now
-    if now - last.glance >= GLANCE_S:
+    # Opening the files can dirty their inodes, which costs a write of its own unless a commit has just done so.
+    busy = database.backup_error or database.connection.total_changes != last.changes
+    if now - last.glance >= (GLANCE_S if busy else IDLE_GLANCE_S):
         last.glance = now
         try:
             _look_after(database, last, now)
         except (sqlite3.DatabaseError, OSError) as failure:
             database.backup_error = failure
+        last.changes = database.connection.total_changes
     error = database.backup_error
     if error and is_damage(error):
         raise Damaged(str(error))
