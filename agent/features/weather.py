@@ -118,7 +118,7 @@ def stored_span(database: Database, zone: tzinfo) -> tuple[int, int] | None:
 def load_weather(database: Database, place: Place, first: date, end: int, names: Iterable[str] = SENSORS) -> Weather:
     names = list(names)
     cursor = stored.records(database, names, day_start(first, place.zone), end)
-    batches = [np.array(batch, dtype=float) for batch in iter(lambda: cursor.fetchmany(4096), [])]
+    batches = [np.array(batch, dtype=float) for batch in iter(lambda: cursor.fetchmany(512), [])]
     weather = Weather(place, first, end, names, np.concatenate([np.empty((0, len(names) + 2)), *batches]))
     if rows := stored.days(database, first, local_date(end, place.zone)).fetchall():
         days = [date.fromisoformat(row[0]).toordinal() - weather.first_day for row in rows]
