@@ -3,6 +3,7 @@
 That is the hourly forecast, backup and health, the log's checkpoints, and the daily advice, reminders and inspection.
 """
 
+import os
 import signal
 import sys
 import time
@@ -20,7 +21,7 @@ from tests.support.broker import Broker, Subscriber
 from tests.support.fleet import Line
 from tests.support.station import TOPIC
 
-WARM_UP_S = 2 * RECORD_S
+WARM_UP_S = DAY  # in which the write-ahead log grows to its lasting size
 
 
 class Day(NamedTuple):
@@ -53,6 +54,7 @@ def _minutes(process, station):
             quiet = quiet + 1 if meter.is_idle(process.pid) else 0
             forecast |= bool(meter.children(process.pid))
             time.sleep(0.002)
+        os.sync()  # as the kernel would within a real minute; a page that is still dirty is not counted again
         yield forecast
 
 
