@@ -1,7 +1,6 @@
 """What all three programs share: subcommands loaded on demand, and how they end."""
 
 import argparse
-import atexit
 import gc
 import io
 import os
@@ -29,7 +28,6 @@ def dispatch(program: str, package: str, commands: Mapping[str, str], argv: Sequ
         sys.stdout.reconfigure(encoding="utf-8")  # JSON and CSV are UTF-8, whatever the locale
     # Modules and rows make up nearly all of a command's objects, and searching them for cycles is wasted time.
     gc.set_threshold(50_000)
-    atexit.register(gc.freeze)
     words = list(sys.argv[1:] if argv is None else argv)
     parser = Parser(prog=program, description=import_module(f"{package}.main").__doc__)
     parser.add_argument("--version", action="version", version=f"{program} {__version__}")

@@ -1,5 +1,6 @@
 """Spray advice from a plantation's own weather station."""
 
+import os
 from collections.abc import Sequence
 
 from agent.cli.dispatch import dispatch
@@ -29,3 +30,10 @@ COMMANDS = {
 
 def main(argv: Sequence[str] | None = None) -> int:
     return dispatch("leafcast", "agent.cli", COMMANDS, argv)
+
+
+def program() -> int:
+    """The installed command. Profile `python -m agent`, which ends in the ordinary way."""
+    if status := main():
+        return status
+    os._exit(0)  # all is flushed and closed, and tearing down numpy and onnxruntime would add a sixth to `advise`
