@@ -12,7 +12,7 @@ from agent.store.schema import FORMAT, MIGRATIONS
 
 FILE_NAME = "leafcast.db"
 PAGE_BYTES = 1024  # a commit writes whole pages, and ours are a few dozen bytes
-CACHE_KIB = 500  # the system's own cache holds the rest, and gives it up when memory is short
+CACHE_KIB = 200  # the system's own cache holds the rest, and gives it up when memory is short
 LOG_BYTES = 2 << 20  # what the write-ahead log shrinks to after an import
 
 

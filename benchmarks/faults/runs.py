@@ -9,7 +9,7 @@ from datetime import datetime
 
 from agent.store import disk
 from agent.store.database import Database
-from benchmarks.faults.audit import Audit, floods
+from benchmarks.faults.audit import LAG_S, Audit, floods
 from benchmarks.faults.clerk import Clerk
 from benchmarks.faults.faults import FAULTS, REBUILT
 from benchmarks.faults.rig import TOPIC, Rig
@@ -100,8 +100,8 @@ class Run:
         now = rig.true_time()
         rig.end()
         newest = self._newest()
-        if newest < before:
-            self.findings.append(f"a kill took the store back from {before} to {newest}")
+        if newest < before or (recording and now - newest > 1 + LAG_S):
+            self.findings.append(f"a kill at {now:.2f} left the store at {newest}; it had been at {before}")
         rig.start(wait=False)
         self._last_kill = newest
         return max(0, now - newest) if recording else None

@@ -3,6 +3,7 @@
 It goes on past a finding, and keeps the shortest input for each in FOLDER/findings.
 """
 
+import random
 import sys
 import traceback
 from pathlib import Path
@@ -13,7 +14,7 @@ with atheris.instrument_imports(include=["agent", "firmware_bridge"]):
     import pkgutil
 
     import agent.files
-    from benchmarks.fuzz import seeds, targets
+    from benchmarks.fuzz import seeds, shapes, targets
     from firmware_bridge import protocols
     from firmware_bridge.errors import InputError
 
@@ -51,8 +52,16 @@ def main(name, folder, seconds="180"):
             if not path.exists() or len(data) < path.stat().st_size:
                 path.write_bytes(data)
 
+    def mutate(data, most, seed):
+        choose = random.Random(seed)
+        return shapes.SHAPES[name](data, choose)[:most] if choose.random() < 0.5 else atheris.Mutate(data, most)
+
     limits = [f"-max_total_time={seconds}", "-timeout=20", "-rss_limit_mb=1000", "-max_len=8192", "-len_control=0"]
-    atheris.Setup([sys.argv[0], str(corpus), f"-artifact_prefix={findings}/{name}-", "-seed=1", *limits], attempt)
+    atheris.Setup(
+        [sys.argv[0], str(corpus), f"-artifact_prefix={findings}/{name}-", "-seed=1", *limits],
+        attempt,
+        custom_mutator=mutate,
+    )
     atheris.Fuzz()
 
 
