@@ -203,7 +203,7 @@ def test_a_pair_has_the_dose_that_covered_it(tmp_path):
     days = (0, 1, 8, 16, 24, 32, 60)
     scouting = [{"date": date(2024, 3, 1) + timedelta(day), "block": "A", "disease_index": day} for day in days]
     sprays = [
-        {"Spray date": datetime(2024, 3, 1) + timedelta(day), "Block": "a", "Product": product, "Dose (g/ha)": 16_000}
+        {"Spray date": datetime(2024, 3, 1) + timedelta(day), "Block": "ａ.", "Product": product, "Dose (g/ha)": 16_000}
         for day, product in ((1, "sulphur"), (17, "mineral oil"), (31, "sulphur"))
     ]
     pairs = pairs_of(write_rows(tmp_path / "a.csv", scouting), write_rows(tmp_path / "b.csv", sprays))

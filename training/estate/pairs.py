@@ -7,7 +7,7 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
-from agent.models.quantities import plain_name
+from agent.files.cells import key
 from agent.models.sprays import whole_sprays
 from agent.store.entries import Entry
 from agent.weather.times import DAY
@@ -37,7 +37,7 @@ class Pair(Struct, frozen=True):
 
 
 def block_of(row: Observation) -> Block:
-    return plain_name(row.site), plain_name(row.field)
+    return key(row.site), key(row.field)
 
 
 def _time(row: Observation, sites: Sites) -> int:
@@ -97,7 +97,7 @@ def _dusting(sprays: list[Entry], time: int, days: float, cover_days: float) -> 
 
 def make_pairs(records: Records, sites: Sites, recipe: Recipe, growth: Growth, note: Note) -> list[Pair]:
     assert recipe.spray
-    logs, pairs = _spray_logs(records, sites, note), []
+    logs, pairs, others = _spray_logs(records, sites, note), [], set()
     visits: dict[Block, dict[int, int]] = defaultdict(dict)  # a row that is given twice counts once
     for position, row in enumerate(records.visits):
         if growth.index in row.scouting:
@@ -113,9 +113,12 @@ def make_pairs(records: Records, sites: Sites, recipe: Recipe, growth: Growth, n
     for block, own in sorted(visits.items()):
         rounds, _ = whole_sprays(sorted(logs[block], key=lambda entry: entry.time), recipe, 0)
         sprays = [parts[0] for parts in rounds]
+        others |= {entry.id for entry in logs[block]} - {entry.id for entry in sprays}
         for position, time, after, days in _ends(sorted(own.items()), records, growth):
             row = records.visits[position]
             applied, cover = _dusting(sprays, time, days, recipe.spray.cover_days)
             applied, before = records.applied_kg_ha.get(position, applied), float(row.scouting[growth.index])
             pairs.append(Pair(position, block, time, row.year or 0, before, after, days, applied, cover))
+    if others:
+        note(f"Sprays for another model, or of a product that clashes, count as none: {listed(sorted(others))}.")
     return pairs

@@ -109,22 +109,22 @@ def read_records(
     records = Records([], {}, {}, [], False, False)
     for site, written in sheets:
         table = _with_plain_headings(written, growth.index)
-        is_scouting, dose = table.find(growth.index) is not None, find_column(table, "dose")
-        applied = heading_of(table, APPLIED)
+        is_scouting, applied = table.find(growth.index) is not None, heading_of(table, APPLIED)
+        dose = applied or find_column(table, "dose")
         if table.rows and not (is_scouting or dose):
             raise InputError(
                 f"{table.path} is neither scouting nor sprays; it needs a column {growth.index}, {BEFORE} or dose"
             )
         records = replace(
             records,
-            has_doses=records.has_doses or bool(dose or applied),
+            has_doses=records.has_doses or bool(dose),
             simulated=records.simulated or "simulated" in _texts(table, "note"),
         )
         if not table.rows:
             continue
         rows = read_observations(table, recipe, {}, site, position)
         require_times(rows, by_season=False)
-        if dose and not applied:
+        if dose and not (applied and is_scouting):
             records.sprays.extend(_sprays(table, dose, rows, recipe.name))
             if is_scouting:
                 note(f"In {table.path.name}, {dose} is taken as what was applied; if it is advice, pass --target.")

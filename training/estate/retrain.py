@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from agent.models.bundle import Bundle
 from agent.models.runtime import finish
 from firmware_bridge.errors import InputError
+from training.data.checks import listed
 from training.data.sheets import Note, Sheet
 from training.estate import judging, words
 from training.estate.growth import Curve, dose_forecast, fit_curve, grown, pair_growth
@@ -43,8 +44,15 @@ def _held_out(history: History, folds: Array, recipe: Recipe, growth: Growth) ->
     return advice, next_index
 
 
+def _seen(bundle: Bundle, history: History) -> list[int]:
+    return sorted({pair.season for pair in history.pairs} & set(bundle.manifest.validation.get("seasons", [])))
+
+
 def retrain(recipe: Recipe, growth: Growth, job: Job, sheets: Sequence[Sheet], note: Note) -> Retrained:
-    history = read_history(recipe, growth, job, sheets, {RUNNING: rival(recipe.name, job.against)}, note)
+    running = rival(recipe.name, job.against)
+    history = read_history(recipe, growth, job, sheets, {RUNNING: running}, note)
+    if seen := _seen(running, history):
+        note(f"The running model was fitted to {listed(seen)}, so its score there flatters it.")
     judging.require_enough(history, growth)
     judging.require_doses(history)
     left_out, groups, folds = judging.folds(history.pairs)
@@ -76,6 +84,6 @@ def try_bundle(
         least, most = growth.between_days
         raise InputError(f"there is nothing to judge; it needs usable visits to a block {least} to {most} days apart")
     judging.require_doses(history)
-    if seen := {pair.season for pair in history.pairs} & set(bundle.manifest.validation.get("seasons", [])):
-        raise InputError(f"the bundle was fitted to season {min(seen)}, which would flatter it; give later records")
+    if seen := _seen(bundle, history):
+        raise InputError(f"the bundle was fitted to {listed(seen)}, which would flatter it; give later records")
     return judging.judge(history, history.advised[NEW], growth)
