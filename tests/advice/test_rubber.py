@@ -60,6 +60,14 @@ def test_a_mature_canopy_is_quiet_until_its_next_season(tmp_path, latitude, last
     assert "scout the block by" in estate.advice(at(last_quiet_day + 1)).text("en")
 
 
+def test_last_years_leaves_do_not_silence_a_new_season(tmp_path):
+    estate = Estate(tmp_path, settings='season_start = "03-01"').weather(24)
+    estate.scout(at(9), 0, mature=100)
+    fresh, old = estate.advices(at(10), at(17))
+    assert fresh.text("en") == "north: last year's leaves are still on; scout for bud break by 17 Mar"
+    assert (fresh.state, old.state) == ("ok", "unknown")
+
+
 def test_a_new_station_says_how_many_days_it_needs(tmp_path):
     estate = Estate(tmp_path)
     assert "needs 6 more day" in estate.advice(at(0)).text("en")
