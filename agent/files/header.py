@@ -50,7 +50,7 @@ def _is_data(row: Row) -> bool:
     return numbers == 8 or any(map(is_date, cells)) or (numbers > 0 and not _names_time(cells))
 
 
-def find_header(grid: Grid, given: list[str] | None = None) -> Sheet:
+def find_header(grid: Grid, given: list[str] | None = None, least_columns: int = 2) -> Sheet:
     """`given` are the headings of a file that has none."""
     if given:
         return Sheet(grid, given, given, [], 0)
@@ -60,7 +60,7 @@ def find_header(grid: Grid, given: list[str] | None = None) -> Sheet:
     if max(len(cells) for _, cells in head) > MAX_COLUMNS:
         raise InputError(f"it is over the limit of {MAX_COLUMNS} columns; delete those that are not needed")
     widths = sorted(_filled(cells) for _, cells in head[-9:])
-    least_width = max(2, widths[len(widths) // 2] * 2 // 3)
+    least_width = max(min(widths[-1], 2), least_columns, widths[len(widths) // 2] * 2 // 3)
     # A header is a run of text rows, as wide as the data that follows. Details above it can look the same,
     # but they seldom name a time or have several rows beneath them.
     best: tuple[tuple[bool, bool], list[Row]] | None = None

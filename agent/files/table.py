@@ -119,12 +119,12 @@ def chosen_grids(grids: list[Grid], options: Options) -> list[Grid]:
     raise InputError(f"there is no sheet {options.sheet!r}; it has: {', '.join(grid.name for grid in grids) or 'none'}")
 
 
-def find_sheets(grids: list[Grid], options: Options) -> list[Sheet]:
+def find_sheets(grids: list[Grid], options: Options, least_columns: int = 2) -> list[Sheet]:
     """Those with a header; at least one."""
     sheets, errors = [], []
     for grid in chosen_grids(grids, options):
         try:
-            sheets.append(find_header(grid, options.headings))
+            sheets.append(find_header(grid, options.headings, least_columns))
         except NoTable as error:
             errors.append(error)
     if not sheets:
@@ -136,7 +136,7 @@ def read_table(path: Path, options: Options | None = None) -> Table:
     """CSV or the like, or the widest sheet of a workbook. Of an exported log, only the entries that stand."""
     options = options or Options()
     with naming(path):
-        sheets = find_sheets(read_grids(path), options)
+        sheets = find_sheets(read_grids(path), options, least_columns=1)  # a list of seasons to predict
         table = whole_table(path, max(sheets, key=lambda sheet: sum(map(bool, sheet.names))), options)
     if table.find("replaces") is None or table.find("status") is None:
         return table
@@ -158,7 +158,7 @@ def whole_table(path: Path, sheet: Sheet, options: Options) -> Table:
     table = empty_table(path, sheet, options)
     headings, width = table.headings, len(table.headings)
     limit = min(MAX_ROWS, MAX_CELLS // len(sheet.names))
-    filled = (row for row in sheet.rows() if "".join(row[1]).strip(" `"))
+    filled = (row for row in sheet.rows() if "".join(row[1]).strip(" `-="))
     lines, rows = [], []
     for count, (line, written) in enumerate(islice(filled, limit + 1)):
         if count == limit:
