@@ -1,6 +1,5 @@
 """A whole fit: a recipe and files in; a bundle, and what was found, out."""
 
-import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,6 +9,7 @@ from msgspec.structs import replace
 
 from agent.files.cells import key
 from agent.files.options import Options
+from agent.files.table import bare_key
 from agent.models.formulas import Formulas
 from agent.models.manifest import Region
 from training.data import checks
@@ -26,6 +26,11 @@ from training.rows import SITE
 from training.stages import Run, Stages
 
 REGION_MARGIN_DEG = 2.0  # around the sites: about a week's difference in a crop's season
+STEM = 5  # letters: `flower_date` is the date of flowering
+# In a target's heading, these name no event.
+PLAIN_WORDS = frozenset(
+    "date day days doy julian number of year first observed occurrence outcome target value y".split()  # noqa: SIM905
+)
 
 
 class Job(Struct, frozen=True, kw_only=True):
@@ -50,21 +55,24 @@ class Fit(Struct, frozen=True):
 
 def _event(recipe: Recipe, target: str) -> str:
     """A column such as `heading_date` names its own event, and the bundle must not claim another."""
-    named = re.fullmatch(r"(.+)_(?:date|day|doy|day_of_year)", key(target))
-    if recipe.output.kind != "date" or not named or set(named[1].split("_")) & set(recipe.output.event.split()):
-        return recipe.output.event
-    return named[1].replace("_", " ")
+    words = [word for word in bare_key(target).split("_") if word.isalpha() and word not in PLAIN_WORDS]
+    same = any(word.startswith(own[:STEM]) for word in words for own in recipe.output.event.split())
+    return " ".join(words) if recipe.output.kind == "date" and words and not same else recipe.output.event
 
 
 def region_of(given: Region | None, observations: Sequence[Observation], note: Note) -> Region:
-    sites = sorted({each.site for each in observations} - {""})
-    name = given.name if given else f"the region of {checks.listed(sites) or 'its observations'}"
+    """Unless it is given a name, it takes that of its sites, else its position, else its sheets."""
     latitudes = [each.latitude for each in observations if each.latitude is not None]
     longitudes = [each.longitude for each in observations if each.longitude is not None]
     if given and given.bounds:
         return given
+    places = sorted({each.site for each in observations} - {""})
+    if not places and latitudes and longitudes:
+        places = [f"{latitudes[0]:g}°, {longitudes[0]:g}°"]
+    places = places or sorted({each.where.rpartition(" line ")[0] for each in observations})
+    name = given.name if given else f"the region of {checks.listed(places)}"
     if not latitudes or not longitudes:
-        note("The region has no bounds, so every station will run the model; --latitude and --longitude set some.")
+        note(f"No position is given for {name}, so every station will run the model; pass --latitude and --longitude.")
         return Region(name=name)
     south, west = min(latitudes) - REGION_MARGIN_DEG, min(longitudes) - REGION_MARGIN_DEG
     return Region(
@@ -113,6 +121,7 @@ def fit(recipe: Recipe, training: Training, job: Job, run: Run, note: Note) -> F
         "target": training.target,
         "columns": training.columns,
         "position": job.position,
+        "day_offset": dataset.day_offset,
         "stages": msgspec.to_builtins([found.scores for found in findings]),
     }
     recipe = replace(recipe, caveat=caveat(recipe, [found.scores for found in findings]))
@@ -123,4 +132,5 @@ def fit(recipe: Recipe, training: Training, job: Job, run: Run, note: Note) -> F
 def _with_target(recipe: Recipe, training: Training, target: str) -> Training:
     """A column of the sheet takes the place of a later visit, unless it is another of the inputs."""
     ahead_days = training.ahead_days if target in recipe.offered else None
-    return replace(training, target=target, ahead_days=ahead_days)
+    upper = key(target).replace("low", "high") if training.upper_target else ""  # `advised_low` has `advised_high`
+    return replace(training, target=target, upper_target=upper, ahead_days=ahead_days)

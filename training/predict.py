@@ -53,14 +53,15 @@ def predict_sheet(
     issued: str | None,
     note: Note,
 ) -> list[Triple]:
-    """NaN for a row that lacks an input."""
+    """NaN for a row that lacks an input. Days are numbered as in the sheet that the bundle was fitted to."""
     manifest, formulas = bundle.manifest, Formulas(bundle.manifest)
     columns = dict(manifest.validation.get("columns", {}))
     if position == (None, None):  # as in training, so that sunshine is worked out in the same way
         position = manifest.validation.get("position", position)
-    observations = _at_own_sites(bundle, read_observations(table, manifest, columns, "", position))
     names = [name for stage in manifest.stages for name in stage.inputs]
     used = [formulas.output] if formulas.output else [formulas[name] for name in names]
+    model = checks.scouted_for(formulas, used)
+    observations = _at_own_sites(bundle, read_observations(table, model, columns, "", position))
     checks.require_columns(table, formulas, used, columns)
     needs_weather = checks.need_weather(used)
     if manifest.staged or needs_weather:
@@ -69,7 +70,8 @@ def predict_sheet(
     sites = Sites(weather, options, needs_weather)
     for row, _, situation in situations(formulas, observations, sites, _issues(bundle, observations[0], issued)):
         if (prediction := predict(bundle, situation)).known:
-            outputs[row] = prediction.output
+            value, low, high = (each - manifest.validation.get("day_offset", 0) for each in prediction.output)
+            outputs[row] = value, low, high
         else:
             lacking[row] = next((name for name, value in prediction.inputs.items() if math.isnan(value)), "weather")
     if blank := [f"{observations[row].where} ({lacking[row]})" for row in sorted(lacking) if outputs[row] is UNKNOWN]:

@@ -20,6 +20,7 @@ class Rows(Struct, frozen=True):
     y: Array
     seasons: Array
     records: Array  # rows made from one observation share a number, and stay on one side of every split
+    blanks: dict[str, Array] = {}  # the records in which an input was blank, and holds its median
 
     def __len__(self) -> int:
         return len(self.y)
@@ -37,6 +38,15 @@ class Rows(Struct, frozen=True):
 
     def take(self, which: Array) -> Self:
         return replace(self, x=self.x[which], y=self.y[which], seasons=self.seasons[which], records=self.records[which])
+
+    def with_medians_of(self, which: Array) -> Self:
+        """With the blanks filled in from those rows alone, so that a fold learns nothing from its held-out seasons."""
+        x = self.x.copy()
+        for name in self.blanks.keys() & self.names:
+            values, blank = x[:, self.names.index(name)], np.isin(self.records, self.blanks[name])
+            known = values[which & ~blank]
+            values[blank] = np.median(known) if len(known) else 0.0
+        return replace(self, x=x)
 
     def folds(self, most: int) -> Array:
         """Each row's fold: its season's own, or whole seasons dealt out in turn if there are more than `most`."""

@@ -47,15 +47,16 @@ class Stages:
             return [self._reproduce(stage) for stage in stages]
         contests = {str(stage.issued): self._contest(stage.rows) for stage in stages}
         held_out = hold_out(contests, self._run.seed, self._run.jobs, self._run.progress)
+        step, zero_below = self._output.step or 0, self._output.zero_below or -np.inf
         return [
-            self._finish(stage, contest, assess(contest, held_out[key], self._output.step or 0))
+            self._finish(stage, contest, assess(contest, held_out[key], step, zero_below))
             for stage, (key, contest) in zip(stages, contests.items(), strict=True)
         ]
 
     def _contest(self, rows: Rows) -> Contest:
         training = self._training
-        if training.upper_target:
-            rows = both_bounds(rows, self._dataset.upper_targets[rows.records])
+        if np.any((upper := self._dataset.upper_targets[rows.records]) > rows.y):
+            rows = both_bounds(rows, upper)
         baselines: dict[str, Learner] = {MEAN: Mean()}
         if SITE in rows.names:
             baselines["site-mean"] = Mean(site=True)

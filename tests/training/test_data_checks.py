@@ -110,7 +110,7 @@ def test_same_seed_gives_the_same_bytes_however_the_sheet_was_saved(tmp_path, ro
         f"{row['site']};{row['season'] - 1}/{row['season'] % 100:02};{row['canopy']};{row['loss']}" for row in rows
     ]
     (tmp_path / "o.csv").write_text(
-        "Trial\n\nSite;Season;Canopy (%);LOSS\n" + "\r\n".join(lines).replace(".", ",") + "\n;;;\n"
+        "Trial\n\nSite;Season;Canopy (%);LOSS\n;;-;-\n" + "\r\n".join(lines).replace(".", ",") + "\n;;;\n"
     )
     fit(tmp_path, None)
     assert (tmp_path / "b.leaf").read_bytes() == clean

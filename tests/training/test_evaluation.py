@@ -28,6 +28,26 @@ def outcome_of(rows, jobs=1, **learners):
     return assess(contest, hold_out({"": contest}, 0, jobs, lambda *_: None)[""])
 
 
+def test_a_blank_takes_the_median_of_the_seasons_that_are_fitted_to():
+    rows = made_up(60, 5, lambda x: 3 * x[:, 0])
+    held, blank = rows.seasons == 2002, rows.records % 3 == 0
+    predicted = []
+    for filling in (0.0, 50.0):  # as the median of all seasons would move with the held-out one
+        x = rows.x.copy()
+        x[blank, 0] = filling
+        predicted.append(outcome_of(replace(rows, x=x, blanks={"a": rows.records[blank]})).predicted)
+    assert (predicted[0] == predicted[1]).all()
+    filled = replace(rows, blanks={"a": rows.records[blank]}).with_medians_of(~held).column("a")
+    assert set(filled[blank]) == {np.median(rows.x[~held & ~blank, 0])}
+
+
+def test_a_dose_is_judged_as_it_would_be_advised():
+    rows = replace(made_up(60, 5, lambda x: x[:, 0]), y=np.tile([0.0, 15.0], 30))
+    predictions = {"mean": np.full(60, 7.5), "ridge": np.maximum(rows.y, 6), "network": rows.y + 1}
+    assert choose(predictions, rows, ["mean", "ridge"]) == ["network"]
+    assert choose(predictions, rows, ["mean", "ridge"], zero_below=7.5) == ["ridge"]
+
+
 def test_a_seasons_own_outcomes_never_touch_its_predictions():
     rows = made_up(60, 5, lambda x: 3 * x[:, 0])
     changed = rows.seasons == 2002

@@ -193,6 +193,20 @@ def test_rubber_is_fitted_to_expert_doses_from_two_stations_hourly_files(tmp_pat
     assert "Dropping one input" in page and "The data is simulated" in page
 
 
+def test_a_single_dose_column_gets_a_range_from_held_out_errors(tmp_path):
+    start, random = datetime(2020, 1, 1, tzinfo=UTC), np.random.default_rng(0)
+    weather = write_weather(tmp_path / "w.csv", start, start + timedelta(3 * 366 + 60))
+    canopy = {"bud": 20, "bronze": 60, "light_green": 20, "mature": 0}
+    rows = [
+        {"date": date(2020 + number % 4, 2, 1) + timedelta(number // 4), **canopy, "disease_index": index}
+        | {"dose": round(11 + index / 5 + random.normal(), 1), "dose_high": 19.5}
+        for number, index in enumerate(random.uniform(0, 30, 80))
+    ]
+    files = ("--weather", weather, "--observations", write_rows(tmp_path / "o.csv", rows))
+    result = train("fit", "rubber-mildew", *files, "--target", "dose", "--json", "--out", tmp_path / "b.leaf")
+    assert 0.72 <= json.loads(result.stdout)["coverage"] <= 0.88
+
+
 def test_next_visit_is_forecast_and_a_blank_takes_the_usual_value(tmp_path, estate):
     random, rows = np.random.default_rng(0), []
     for year in SEEN:

@@ -3,12 +3,14 @@
 from collections.abc import Iterable, Sequence
 
 import numpy as np
+from msgspec.structs import replace
 
 from agent.features.formula import Formula
 from agent.features.vocabulary import VARIABLES
 from agent.files.cells import key
 from agent.files.table import Table
 from agent.models.formulas import Formulas
+from agent.models.manifest import Model
 from agent.models.needs import sensor_groups
 from firmware_bridge.errors import InputError
 from training.data.observations import heading_of
@@ -37,6 +39,12 @@ def given_fields(formulas: Formulas, names: Iterable[str]) -> list[str]:
     """Those of a formula's facts that a sheet gives."""
     model = formulas.model
     return sorted({name.partition(".")[0] for name in names} & {*model.settings, *model.scouting})
+
+
+def scouted_for(formulas: Formulas, used: Iterable[Formula]) -> Model:
+    """The model with only the scouting that these formulas read. A target may share its name with the rest."""
+    fields, model = given_fields(formulas, (name for formula in used for name in formula.facts)), formulas.model
+    return replace(model, scouting={name: field for name, field in model.scouting.items() if name in fields})
 
 
 def require_columns(table: Table, formulas: Formulas, used: Iterable[Formula], columns: dict[str, str]) -> None:

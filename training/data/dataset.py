@@ -26,6 +26,7 @@ class Dataset(Struct, frozen=True):
     stages: list[StageRows]
     usual: dict[str, float]  # the medians that stand in for blanks
     is_table: bool  # of rules, with no seasons to leave out
+    day_offset: int  # from the sheet's day numbers to days of the year
 
 
 class _Sieve:
@@ -57,9 +58,9 @@ class _Sieve:
         for name, values in zip(rows.names, rows.x.T, strict=True):
             if name in self._training.usual and np.isnan(values).mean() <= MOST_BLANK_USUAL:
                 self.usual.setdefault(name, round(float(np.nanmedian(values)), 6))
-        return replace(
-            rows, x=np.where(np.isnan(rows.x), [self.usual.get(name, np.nan) for name in rows.names], rows.x)
-        )
+        blanks = {name: rows.records[np.isnan(rows.column(name))] for name in self.usual if name in rows.names}
+        medians = [self.usual.get(name, np.nan) for name in rows.names]
+        return replace(rows, x=np.where(np.isnan(rows.x), medians, rows.x), blanks=blanks)
 
     def _without_gaps(self, rows: Rows) -> Rows:
         """Without the optional inputs that are often missing, and then without the rows that still lack one."""
@@ -117,4 +118,4 @@ def build_dataset(sheets: Sheets, sites: Sites, recipe: Recipe, training: Traini
                 raise
             note(f"There is no stage issued on {stage.issued}: {error}.")  # the weather ends before then, say
     sieve.report(note)
-    return Dataset(sheets.observations, sheets.upper_targets, stages, sieve.usual, sieve.is_table)
+    return Dataset(sheets.observations, sheets.upper_targets, stages, sieve.usual, sieve.is_table, sheets.day_offset)

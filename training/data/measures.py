@@ -71,5 +71,7 @@ def measure(sheets: Sheets, sites: Sites, recipe: Recipe, training: Training, no
     for day in issues:
         if day and recipe.output.kind == "date":
             leads = targets - (next_day(day, season.start) - season.new_year + 1)
+            if (past := np.sum(leads < 0)) > np.sum(leads >= 0):
+                note(f"By {day} the date had passed in {past} rows, so that stage's score is mostly hindsight.")
         stages.append(StageRows(day, Rows(names[day], x[day], targets, seasons, np.arange(count)).take(~blank), leads))
     return stages

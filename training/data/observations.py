@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 from typing import Any
 
 from msgspec import Struct
 
 from agent.files.cells import fold, is_blank
+from agent.files.dates import is_date
 from agent.files.table import Table
 from agent.models.manifest import Model, Quantity
 from agent.models.quantities import read_quantity
@@ -46,6 +47,24 @@ def heading_of(table: Table, names: Sequence[str]) -> str | None:
     return next((name for name in names if table.find(name) is not None), None)
 
 
+def holds_dates(table: Table, heading: str) -> bool:
+    """And not day numbers. A spreadsheet's serial dates have five digits."""
+    cells = table.texts(heading)
+    return any(map(is_date, cells)) or not any(re.fullmatch(r"\d{1,3}([.,]\d+)?", cell) for cell in cells)
+
+
+def season_year(model: Model, latitude: float | None, day: date) -> int:
+    return date.fromordinal(season_of(model, {}, latitude, day.toordinal()).new_year).year
+
+
+def _days(table: Table, heading: str) -> Sequence[date | str | float | None]:
+    """Dates, or days of the year, which become a month and day."""
+    if holds_dates(table, heading):
+        return table.dates(heading)
+    eve = date(ANY_YEAR - 1, 12, 31)
+    return [f"{eve + timedelta(day):%m-%d}" if day and 1 <= day <= 366 else day for day in table.numbers(heading)]
+
+
 def _values(table: Table, declared: Mapping[str, Quantity], columns: Mapping[str, str]) -> list[Values]:
     rows: list[Values] = [{} for _ in table.rows]
     for name, quantity in declared.items():
@@ -55,7 +74,7 @@ def _values(table: Table, declared: Mapping[str, Quantity], columns: Mapping[str
         if quantity.choices:
             cells = [None if is_blank(cell) and cell not in quantity.choices else cell for cell in table.texts(heading)]
         else:
-            cells = table.dates(heading) if quantity.kind == "date" else table.numbers(heading)
+            cells = _days(table, heading) if quantity.kind == "date" else table.numbers(heading)
         for row, line, cell in zip(rows, table.lines, cells, strict=True):
             try:
                 if cell is not None:
@@ -104,16 +123,14 @@ def read_observations(
             float(place[name]) if name in place else given for name, given in zip(degrees, position, strict=True)
         )
         year = _year(season, where)
-        days = (
-            [moment.date()] if moment else [date.fromisoformat(str(settings[name])) for name in _dates(model, settings)]
-        )
-        if days and year is None:
-            year = date.fromordinal(season_of(model, {}, latitude, days[0].toordinal()).new_year).year
+        if year is None and (day := moment.date() if moment else _first_date(model, settings)):
+            year = season_year(model, latitude, day)
         observations.append(Observation(where, own_site, field, latitude, longitude, moment, year, settings, scouting))
     if not observations:
         raise InputError(f"{table.path} has headings but no rows; fill it in")
     return observations
 
 
-def _dates(model: Model, settings: Values) -> list[str]:
-    return [name for name in settings if model.settings[name].kind == "date"]
+def _first_date(model: Model, settings: Values) -> date | None:
+    days = (str(value) for name, value in settings.items() if model.settings[name].kind == "date")
+    return next((date.fromisoformat(day) for day in days if len(day) > len("MM-DD")), None)

@@ -11,8 +11,8 @@ from agent.files.table import Table, read_table
 from agent.models.formulas import Formulas
 from firmware_bridge.errors import InputError
 from training.data import checks
-from training.data.observations import Observation, read_observations
-from training.data.targets import column_target
+from training.data.observations import Observation, holds_dates, read_observations
+from training.data.targets import column_target, day_offset, with_target_seasons
 from training.recipes.recipe import Recipe, Training
 from training.rows import Array
 
@@ -24,6 +24,7 @@ class Sheets(Struct, frozen=True):
     observations: list[Observation]
     targets: Array  # NaN where blank, and until later visits have been paired
     upper_targets: Array
+    day_offset: int  # added to the sheet's day numbers, to make them days of the year
 
 
 def read_all(files: Sequence[tuple[str, Path]], options: Options) -> list[Sheet]:
@@ -46,22 +47,23 @@ def _without_repeats(table: Table, note: Note) -> Table:
 
 
 def read_sheets(
-    tables: Sequence[tuple[str, Table]],
+    tables: Sequence[Sheet],
     recipe: Recipe,
     training: Training,
     position: tuple[float | None, float | None],
     note: Note,
 ) -> Sheets:
-    """Each table comes with the site of its rows, for when it has no column for that."""
     formulas = Formulas(recipe)
     required = [formulas[name] for name, entry in recipe.offered.items() if not entry.optional]
+    model = checks.scouted_for(formulas, (formulas[name] for name in recipe.offered))
     if not training.ahead_days:
         checks.refuse_target_as_input(formulas, recipe.offered, training)
     observations, targets, uppers = [], [], []
     for site, written in tables:
         table = _without_repeats(written, note)
         checks.require_columns(table, formulas, required, training.columns)
-        own = read_observations(table, recipe, training.columns, site, position)
+        own = read_observations(table, model, training.columns, site, position)
+        own = with_target_seasons(table, training.target, recipe, own)
         if not training.rule_table:
             dated = training.ahead_days or checks.need_weather(formulas[name] for name in recipe.inputs)
             require_times(own, by_season=bool(training.issued) or not dated)
@@ -74,4 +76,12 @@ def read_sheets(
             upper = np.fmax(target, column_target(table, training.upper_target, recipe, own))
         targets.append(target)
         uppers.append(upper)
-    return Sheets(observations, np.concatenate(targets), np.concatenate(uppers))
+    values, offset = np.concatenate(targets), 0
+    if recipe.output.kind == "date" and training.issued:
+        numbered = not any(holds_dates(table, training.target) for _, table in tables)
+        if offset := day_offset(values, numbered, observations[0].season(recipe), training):
+            note(
+                f"The {training.target} numbers are too low for days of the year, so {training.day_one} is taken as "
+                "day 1; write dates if that is wrong."
+            )
+    return Sheets(observations, values + offset, np.concatenate(uppers), offset)

@@ -6,13 +6,15 @@ from collections.abc import Sequence
 from datetime import date
 
 import numpy as np
+from msgspec.structs import replace
 
-from agent.files.cells import is_blank
-from agent.files.dates import is_date
 from agent.files.table import Table
 from agent.models.manifest import Model
+from agent.models.season import Season
+from agent.weather.times import next_day
 from firmware_bridge.errors import InputError
-from training.data.observations import Observation
+from training.data.observations import Observation, holds_dates, season_year
+from training.recipes.recipe import Training
 from training.rows import Array
 
 BOUNDS_SLACK = 0.25  # of the output's span; further out, a target is in the wrong unit or a slip of the pen
@@ -38,7 +40,7 @@ def column_target(table: Table, column: str, model: Model, observations: Sequenc
         headings = ", ".join(table.headings[:40])
         raise InputError(f"{table.path} has no column {column}; name the outcome with --target, from: {headings}")
     output = model.output
-    if output.kind == "date" and any(is_date(cell) for cell in table.texts(column) if not is_blank(cell)):
+    if output.kind == "date" and holds_dates(table, column):
         return np.array(_days_of_year(table, column, model, observations), dtype=float)
     values = np.array(table.numbers(column), dtype=float)
     least, greatest = (1, 366) if output.kind == "date" else (output.minimum, output.maximum)
@@ -52,6 +54,29 @@ def column_target(table: Table, column: str, model: Model, observations: Sequenc
                     "correct it, or change the recipe's output"
                 )
     return values
+
+
+def with_target_seasons(table: Table, column: str, model: Model, observations: list[Observation]) -> list[Observation]:
+    """A target that is written as a date tells the season of a row that names none."""
+    if model.output.kind != "date" or table.find(column) is None or not holds_dates(table, column):
+        return observations
+    return [
+        replace(each, year=season_year(model, each.latitude, day)) if day and each.year is None else each
+        for each, day in zip(observations, table.dates(column), strict=True)
+    ]
+
+
+def day_offset(days: Array, numbered: bool, season: Season, training: Training) -> int:
+    """What makes days of the year of the targets. If all come before the first issue, there is nothing to forecast."""
+    first = min(next_day(day, season.start) for day in training.issued)
+    if np.isnan(days).all() or np.nanmax(days) > first - season.new_year:
+        return 0
+    if numbered and training.day_one:
+        return next_day(training.day_one, season.start) - season.new_year
+    raise InputError(
+        f"every {training.target} comes before the first forecast, on {date.fromordinal(first):%m-%d}; write dates or "
+        "days of the year, or set earlier days of issue in a copy of the recipe"
+    )
 
 
 def later_target(

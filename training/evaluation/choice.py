@@ -34,14 +34,25 @@ def average(held_out: Mapping[str, Array], team: Collection[str]) -> Array:
     return np.asarray(np.mean([held_out[name] for name in team], axis=0))
 
 
-def choose(held_out: Mapping[str, Array], rows: Rows, baselines: Collection[str]) -> list[str]:
-    """The best few candidates, to be averaged; or the best baseline alone, unless they clearly beat it."""
+def choose(
+    predictions: Mapping[str, Array], rows: Rows, baselines: Collection[str], zero_below: float = -np.inf
+) -> list[str]:
+    """The best few candidates, to be averaged; or the best baseline alone, unless they clearly beat it.
+
+    A dose is judged as it would be advised: under `zero_below` it is none.
+    """
+
+    def advised(team: list[str]) -> Array:
+        value = average(predictions, team)
+        return np.where(value < zero_below, 0.0, value)
+
+    held_out = {name: advised([name]) for name in predictions}
     errors = {name: rmse(predicted, rows.y) for name, predicted in held_out.items()}
     ranking = sorted(errors, key=errors.__getitem__)
     skilled = (name for name in ranking if name in baselines and shows_skill(held_out[name], held_out[MEAN], rows))
     baseline = next(skilled, MEAN)
     team = [name for name in ranking[:TEAM_SIZE] if errors[name] <= (1 + TEAM_TOLERANCE) * errors[ranking[0]]]
-    together = average(held_out, team)
+    together = advised(team)
     earned = (
         any(name not in baselines for name in team)
         and rmse(together, rows.y) < (1 - MARGIN_OVER_BASELINE) * min(errors[name] for name in baselines)

@@ -39,8 +39,9 @@ class HeldOut(Struct, frozen=True):
 
 def _predict_without(contest: Contest, left_out: tuple[int, ...], seed: int) -> Predictions:
     held = np.isin(contest.folds, left_out)
-    fitted = fit_each(contest.candidates, contest.rows.take(~held), Effort(seed, rough=len(left_out) > 1))
-    unseen = contest.rows.take(held)
+    rows = contest.rows.with_medians_of(~held)
+    fitted = fit_each(contest.candidates, rows.take(~held), Effort(seed, rough=len(left_out) > 1))
+    unseen = rows.take(held)
     return {name: model.predict(unseen).clip(*contest.limits) for name, model in fitted.items()}
 
 

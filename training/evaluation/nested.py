@@ -16,14 +16,14 @@ class Outcome(Struct, frozen=True):
     alone: dict[str, Array]  # each candidate's own held-out predictions
 
 
-def assess(contest: Contest, held_out: HeldOut, step: float = 0.0) -> Outcome:
+def assess(contest: Contest, held_out: HeldOut, step: float = 0.0, zero_below: float = -np.inf) -> Outcome:
     rows, folds = contest.rows, contest.folds
     predicted, teams = np.empty((len(rows), 3)), []
     for fold, inner in enumerate(held_out.inner):
         held = folds == fold
         seen, known = rows.take(~held), {name: values[~held] for name, values in inner.items()}
-        teams.append(choose(known, seen, contest.baselines))
+        teams.append(choose(known, seen, contest.baselines, zero_below))
         value = average(held_out.outer, teams[-1])[held, None]
         half = half_width(average(known, teams[-1]), seen.y, step).apply(value)
         predicted[held] = np.hstack([value, value - half, value + half])
-    return Outcome(choose(held_out.outer, rows, contest.baselines), teams, predicted, held_out.outer)
+    return Outcome(choose(held_out.outer, rows, contest.baselines, zero_below), teams, predicted, held_out.outer)

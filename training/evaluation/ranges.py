@@ -14,8 +14,10 @@ LEAST_WIDTH = 0.1  # of the usual
 def half_width(predicted: Array, observed: Array, step: float = 0.0) -> Part:
     """From a forecast to half its range: a split-conformal bound on errors, scaled by their usual size there.
 
-    Rounding the ends to a `step` takes in half a step more on each side, which is left off here.
+    Where observations lie on the `step`, rounding the ends to it takes in half a step more on each side, which is
+    left off here.
     """
+    spare = step / 2 if step and np.allclose(observed / step, np.round(observed / step)) else 0.0
     errors = np.abs(observed - predicted)
     slope, level = 0.0, 1.0
     if len(errors) >= ROWS_FOR_SLOPE and np.ptp(predicted) > errors.mean() > 0:
@@ -23,7 +25,7 @@ def half_width(predicted: Array, observed: Array, step: float = 0.0) -> Part:
     usual = Chain(Affine(np.array([[slope]]), np.array([level])), at_least(LEAST_WIDTH))
     # At rank (n + 1) * 0.8, below which a new error falls four times in five however few there are.
     bound = np.quantile(errors / usual.apply(predicted[:, None])[:, 0], COVERAGE, method="weibull")
-    return Chain(usual, Affine(np.array([[bound]]), np.array([-step / 2])), at_least(0.0))
+    return Chain(usual, Affine(np.array([[bound]]), np.array([-spare])), at_least(0.0))
 
 
 def at_least(floor: float) -> Clip:

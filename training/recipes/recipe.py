@@ -49,6 +49,7 @@ class Training(Table, frozen=True, kw_only=True):
     upper_target: str = ""  # the column of the highest advisable dose, `target` being the lowest
     ahead_days: tuple[Days, Days] | None = None  # forecast the target at a field's first visit this many days on
     issued: Annotated[list[MonthDay], Meta(max_length=12)] = []
+    day_one: MonthDay | None = None  # day numbers too low to be days of the year count from this day
     threshold: float | None = None  # a value from here up calls for a spray
     rule_table: bool = False  # a sheet with no seasons is a complete table of rules, to be reproduced
     drop_one: bool = False  # report a refit of the first learner without each input

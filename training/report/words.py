@@ -35,6 +35,8 @@ def caveat(model: Recipe, stages: Sequence[Scores]) -> str:
     where = f" in {model.region.name}" if model.region else ""
     kind = "simulated data" if model.basis == "simulated" else "field records"
     fitted = f"fitted to {stages[-1].seasons} seasons of {kind}{where}"
+    if model.region and not model.region.bounds:  # so a station cannot tell that it is outside
+        fitted += ", and untested elsewhere"
     if all(stage.is_baseline for stage in stages):
         return f"{fitted}; no learner beat the baseline ({stages[-1].carries[0]}), so this is that baseline"
     return fitted

@@ -1,0 +1,31 @@
+"""The wheat starters' advice through a year."""
+
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+from tests.support.estate import Estate
+
+
+def on(month, day):
+    return datetime(2025, month, day, 9, tzinfo=ZoneInfo("Asia/Shanghai"))
+
+
+def test_aphid_counts_are_asked_for_in_spring_alone_but_heeded_in_any_month(tmp_path):
+    estate = Estate(tmp_path, models=["wheat-aphid-severity"])
+    spring, autumn = estate.advices(on(4, 10), on(11, 10))
+    assert (spring.state, spring.by) == ("unknown", on(4, 11).date())
+    assert (autumn.state, autumn.by.isoformat()) == ("unknown", "2026-02-01")
+    assert "not the season" in autumn.action.render()
+    for day, count, state in ((12, 100, "ok"), (14, 700, "act")):
+        estate.enter("scouting", on(11, day), aphids=count)
+        assert estate.advice(on(11, day + 1)).state == state
+
+
+def test_a_scouted_stage_overrides_the_forecast_and_is_not_forgotten(tmp_path):
+    estate = Estate(tmp_path, models=["wheat-flowering"], latitude=46.4, longitude=6.2)
+    assert "first forecast comes on 1 Apr" in estate.advice(on(2, 10)).action.render()
+    estate.enter("scouting", on(4, 20), flowering=2)
+    later = estate.advice(on(4, 26))
+    assert later.state == "watch" and "first stems were in flower" in later.action.render()
+    estate.enter("scouting", on(4, 27), flowering=15)
+    assert [advice.state for advice in estate.advices(on(4, 28), on(5, 5))] == ["act", "ok"]
