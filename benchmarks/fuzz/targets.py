@@ -8,6 +8,7 @@ from datetime import timedelta
 from functools import cache
 from itertools import islice
 from pathlib import Path
+from unittest.mock import patch
 
 from agent.advice.adviser import Adviser
 from agent.config import Block, Config, Station
@@ -133,9 +134,14 @@ def formulas(data):
     _run(_zipped({"manifest.json": json.dumps(manifest), "cases.json": "[]"}))
 
 
+def _raise_again(*_):
+    """The agent logs what it did not expect of a command, and goes on. Here that is a finding."""
+    raise
+
+
 def mqtt_commands(data):
     """The first byte picks the command. What is accepted must not break the advice."""
-    with Database() as database:
+    with Database() as database, patch.object(commands.log, "exception", _raise_again):
         reply = commands.answer(CONFIG, database, COMMANDS[sum(data[:1]) % len(COMMANDS)], data[1:], False, NOW)
         if json.loads(reply.payload)["ok"]:
             _advise(CONFIG, database)

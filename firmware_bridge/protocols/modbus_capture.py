@@ -1,5 +1,6 @@
 """Captured Modbus RTU bytes."""
 
+import re
 from collections.abc import Iterable, Iterator
 
 from firmware_bridge.errors import InputError
@@ -9,6 +10,8 @@ from firmware_bridge.protocols.modbus_maps import MODELS, S700, Model, Read, mod
 from firmware_bridge.protocols.steps import Context, Decoded, Rejected
 from firmware_bridge.reading import Reading
 from firmware_bridge.source import Source
+
+FUNCTION = re.compile(rb"[\x03\x04\x83\x84]|\Z")  # a frame's second byte
 
 
 def decode(source: Source, context: Context, chunks: Iterable[bytes]) -> Decoded:
@@ -65,7 +68,8 @@ def _frames(model: Model, chunks: Iterable[bytes]) -> Iterator[bytes | Rejected]
             elif chunk and at + max(sizes, default=0) > len(data):
                 break
             else:
-                at, lost = at + 1, lost + 1
+                following = next(FUNCTION.finditer(data, at + 2)).start() - 1
+                at, lost = following, lost + following - at
         data = data[at:]
     if lost or data:
         yield Rejected("checksum", f"{lost + len(data)} bytes are cut short or fail their CRC")
