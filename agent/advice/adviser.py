@@ -18,6 +18,7 @@ from agent.models.bundle import Bundle
 from agent.models.catalog import Catalog
 from agent.models.formulas import Formulas
 from agent.models.predict import influence
+from agent.models.quantities import plain_name
 from agent.models.settings import Settings, read_settings
 from agent.models.situation import Situation, first_day_read
 from agent.store import entries
@@ -113,12 +114,8 @@ class Adviser:
             if name not in self._formulas:
                 self._formulas[name] = Formulas(manifest)
             # A model that was fitted on this station's records knows it as one of its sites.
-            station = self._config.station.id
-            site = (
-                {"site": station}
-                if "site" in manifest.settings and station in manifest.settings["site"].choices
-                else {}
-            )
+            sites = manifest.settings["site"].choices if "site" in manifest.settings else {}
+            site = {"site": own} if (own := plain_name(self._config.station.id)) in map(plain_name, sites) else {}
             self._settings[block.id, name] = read_settings(manifest, site | block.settings)
         start = min(
             first_day_read(self._formulas[name], self._settings[block.id, name], self._place, first)

@@ -129,7 +129,7 @@ def test_a_new_site_gets_a_wider_range_and_a_season_without_weather_a_blank(tmp_
 
 
 def test_station_gives_the_same_date_as_predict(tmp_path, wheat, estate):
-    config = write_config(tmp_path, models=["wheat-flowering"], id="farm-a", latitude=33, longitude=119)
+    config = write_config(tmp_path, models=["wheat-flowering"], id="Farm_A", latitude=33, longitude=119)
     run("import", write_rows(tmp_path / "w.csv", estate[1]["farm-a", 2006]), "--config", config)
     station, bundles = load_config(config), {"wheat-flowering": read_bundle(wheat[0] / "b.leaf")}
     with Database(station.station.data_dir) as database:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from agent.cli.options import add_json, print_json
 from agent.files.cells import guard, key
-from agent.files.options import Options, add_file_options, file_options
+from agent.files.options import add_file_options, file_options
 from training.cli.options import add_weather, tell
 
 ADDED = ("value", "low", "high")
@@ -39,15 +39,15 @@ def _safe(cell: str) -> str:
 
 
 def run(args: Namespace) -> None:
-    from agent.files.table import read_table
     from agent.models.bundle import read_bundle
     from agent.models.screen import screen
+    from training.data.sheets import read_sheet
     from training.predict import predict_sheet
 
     bundle, options = read_bundle(args.bundle), file_options(args)
     for graph in bundle.graphs.values():
         screen(graph)
-    table = read_table(args.observations, Options(date_order=options.date_order, decimal=options.decimal))
+    table = read_sheet(args.observations, options)
     outputs = predict_sheet(bundle, table, args.weather, options, (args.latitude, args.longitude), args.issued, tell)
     kept = [position for position, heading in enumerate(table.headings) if key(heading) not in ADDED]
     headings = [*(table.headings[position] for position in kept), *ADDED]

@@ -27,9 +27,13 @@ class Sheets(Struct, frozen=True):
     day_offset: int  # added to the sheet's day numbers, to make them days of the year
 
 
+def read_sheet(path: Path, options: Options) -> Table:
+    """The other options are for the weather."""
+    return read_table(path, Options(date_order=options.date_order, decimal=options.decimal))
+
+
 def read_all(files: Sequence[tuple[str, Path]], options: Options) -> list[Sheet]:
-    sheet_options = Options(date_order=options.date_order, decimal=options.decimal)
-    return [(site, read_table(path, sheet_options)) for site, path in files]
+    return [(site, read_sheet(path, options)) for site, path in files]
 
 
 def require_times(observations: Sequence[Observation], by_season: bool) -> None:
