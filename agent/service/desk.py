@@ -56,6 +56,10 @@ class Desk:
             self._events.wake()
         self._start()
 
+    def minds_rain(self) -> bool:
+        """Whether rain could wash a spray off, or spoil one that is advised for now."""
+        return any(each.advice.state == "covered" or each.advice.spray_now for each in self._keeper.present())
+
     def _entries(self) -> int:
         return int(self._keeper.database.execute("SELECT coalesce(max(seq), 0) FROM entries").fetchone()[0])
 

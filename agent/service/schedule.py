@@ -8,6 +8,7 @@ from agent.weather.times import HOUR
 
 SETTLE_S = 1.0
 LONGEST_SETTLE_S = 30
+SOON_S = 10  # between forecasts that live weather asks for, however short the records
 
 
 class Schedule:
@@ -15,12 +16,17 @@ class Schedule:
 
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
-        self._due = -math.inf
+        self._due = self._last = -math.inf
         self._settling_since: float | None = None
         self._offset_s = clock.wall() - clock.monotonic()
 
     def request(self) -> None:
         self._due = -math.inf
+
+    def soon(self) -> None:
+        """A new record may change the advice. A wait for a backlog ends in a forecast anyway."""
+        if self._settling_since is None and not self._clock.replayed:
+            self._due = min(self._due, self._last + SOON_S)
 
     def settle(self, begin: bool) -> None:
         """Records are pouring in: forecast once they pause. Without `begin`, only prolong such a wait."""
@@ -40,6 +46,7 @@ class Schedule:
         self._offset_s = offset_s
         if self.due_in() > 0:
             return False
-        self._due = math.inf if self._clock.replayed else self._clock.monotonic() + HOUR
+        self._last = self._clock.monotonic()
+        self._due = math.inf if self._clock.replayed else self._last + HOUR
         self._settling_since = None
         return True

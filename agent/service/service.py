@@ -158,6 +158,8 @@ class Service:
         late = self._clock.wall() - last.time > 2 * last.seconds + LONGEST_WAIT_S
         after_gap = self._newest is None or records[0].time - records[0].seconds - self._newest > HOUR
         self._schedule.settle(begin=late or after_gap or len(records) > 2)
+        if any(record.values.get("rain") for record in records) and self._desk.minds_rain():
+            self._schedule.soon()
         if self._uplink:
             self._uplink.broadcast.saw(records)
 

@@ -40,6 +40,24 @@ def test_weather_and_scouting_give_one_alert_which_a_restart_does_not_repeat(tmp
     assert validate_heard(heard) == {"weather", "health", "advice", "alert"}
 
 
+def test_live_rain_washes_a_spray_off_without_waiting_for_the_hour(tmp_path, broker, heard):
+    with Agent(tmp_path, broker, record_seconds=1) as agent:
+        count = agent.play(days=8)
+        wait_for(lambda: len(heard.payloads(f"{TOPIC}/weather")) == count)
+        agent.station.send({"temperature": 22, "humidity": 85, "rain": 0})
+        wait_for(lambda: len(heard.payloads(f"{TOPIC}/weather")) > count)
+        agent.command("scout", "north", *YOUNG_CANOPY)
+        heard.wait(f"{TOPIC}/alert", state="act")
+        agent.command("sprayed", "north", "--dose", "15")
+        heard.wait(f"{TOPIC}/alert", state="covered")
+
+        def shower():
+            agent.station.send({"temperature": 22, "humidity": 85, "rain": 0.05})
+            return (last := heard.payloads(f"{TOPIC}/alert")[-1])["state"] == "act" and last
+
+        assert "rain" in wait_for(shower)["reasons"][0]
+
+
 def test_live_record_carries_dew_point_and_delta_t(tmp_path, broker, heard):
     with Agent(tmp_path, broker, record_seconds=1) as agent:
         agent.station.send({"temperature": 25, "humidity": 60, "wind_speed": 500})

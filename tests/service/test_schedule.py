@@ -36,6 +36,10 @@ def test_endless_backlog_does_not_put_forecasts_off_for_ever(schedule, time):
     assert due_times(schedule, time, 70, lambda: schedule.settle(begin=True)) == [31, 62]
 
 
+def test_steady_rain_brings_forecasts_at_a_bounded_rate(schedule, time):
+    assert due_times(schedule, time, 35, schedule.soon) == [10, 20, 30]
+
+
 def test_request_is_not_put_off_by_a_backlog(schedule):
     schedule.request()
     schedule.settle(begin=True)
