@@ -28,9 +28,11 @@ log = logging.getLogger(__name__)
 def answer(config: Config, database: Database, name: str, payload: bytes, retained: bool, now: float) -> Letter:
     reply: dict[str, Any] = {"id": None, "command": name[:40], "time": iso(now, config.station.zone), "ok": False}
     try:
-        values = _parse(payload)
-        if (given := values.pop("id", None)) is not None:
+        fields = _parse(payload)
+        # The id first, so that the sender can tell which command any other fault is in.
+        if "id" in fields and (given := _value("id", fields.pop("id"))) is not None:
             reply["id"] = _text("id", given)
+        values = {key: _value(key, raw) for key, raw in fields.items()}
         if retained:
             raise InputError("a retained command would be repeated for ever; clear it, and send it without retain")
         if name not in KINDS:
@@ -51,13 +53,20 @@ def answer(config: Config, database: Database, name: str, payload: bytes, retain
     return Letter(topics.REPLY, msgspec.json.encode(reply), Priority.ADVICE)
 
 
-def _parse(payload: bytes) -> dict[str, Any]:
+def _parse(payload: bytes) -> dict[str, msgspec.Raw]:
     if len(payload) > MAX_BYTES:
         raise InputError(f"the command is over the limit of {MAX_BYTES} bytes; send one entry in each")
     try:
-        return msgspec.json.decode(payload, type=dict[str, str | int | float | list[str] | None])
-    except (msgspec.DecodeError, UnicodeError) as error:
-        raise InputError(f"the command must be one JSON object of numbers and text ({error})") from None
+        return msgspec.json.decode(payload, type=dict[str, msgspec.Raw])
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        raise InputError(f"the command must be one JSON object ({error})") from None
+
+
+def _value(name: str, raw: msgspec.Raw) -> Any:
+    try:
+        return msgspec.json.decode(raw, type=str | int | float | list[str] | None)
+    except (msgspec.DecodeError, UnicodeError):
+        raise InputError(f"give `{name[:40]}` as a number or as text") from None
 
 
 def _text(name: str, value: object) -> str:

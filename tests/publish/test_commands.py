@@ -38,6 +38,19 @@ def test_stored_command_is_confirmed_even_with_the_clock_behind_and_the_disk_rea
     assert ask(database, "sprayed", command, MIDNIGHT - 86400)["duplicate"]
 
 
+@pytest.mark.parametrize("dose", [b"true", b'{"kg": 15}', b"1e999", b"[15]"])
+def test_value_of_the_wrong_kind_is_named_and_answered_under_the_senders_id(dose):
+    command = b'{"block": "north", "dose": %s, "id": "job-31"}' % dose
+    reply = json.loads(answer(CONFIG, Database(), "sprayed", command, False, MIDNIGHT).payload)
+    assert (reply["id"], reply["ok"]) == ("job-31", False)
+    assert "`dose`" in reply["reason"]
+
+
+def test_endless_nesting_is_refused_with_a_reason():
+    reply = answer(CONFIG, Database(), "sprayed", b'{"dose":' + b"[" * 8000, False, MIDNIGHT)
+    assert "one JSON object" in json.loads(reply.payload)["reason"]
+
+
 @settings(max_examples=300)
 @example("sprayed", {"dose": 10**400})
 @example("sprayed", {"dose": 9, "time": "1900-01-01T00:00+23:59"})
