@@ -8,7 +8,8 @@ import select
 import socket
 import ssl
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from typing import Any
 
@@ -55,22 +56,30 @@ class Closed(Struct, frozen=True):
 Event = Opened | Acked | Incoming | Closed
 
 
+@contextmanager
+def _loading(files: str, fix: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        cause = "" if isinstance(error, ssl.SSLError) else f" ({error.strerror})"  # OpenSSL's words help nobody
+        raise InputError(f"cannot load {files}{cause}; {fix}") from None
+
+
 @cache
 def tls_context(settings: Mqtt) -> ssl.SSLContext:
-    try:
-        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # checks the chain and the host name
-        system = ssl.get_default_verify_paths()
-        if settings.ca_file:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # checks the chain and the host name
+    system = ssl.get_default_verify_paths()
+    if settings.ca_file:
+        with _loading(f"ca_file {settings.ca_file}", "give the broker's authority in PEM"):
             context.load_verify_locations(settings.ca_file)
-        elif system.capath and system.cafile == system.openssl_cafile:
-            context.load_verify_locations(capath=system.capath)  # read on demand; the whole store takes 1.5 MiB
-        else:
-            context.load_default_certs()
-        if settings.cert_file:
+    elif system.capath and system.cafile == system.openssl_cafile:
+        context.load_verify_locations(capath=system.capath)  # read on demand; the whole store takes 1.5 MiB
+    else:
+        context.load_default_certs()
+    if settings.cert_file:
+        files = f"cert_file {settings.cert_file} with key_file {settings.key_file or '(not given)'}"
+        with _loading(files, "give a certificate and its own key, in PEM and with no passphrase"):
             context.load_cert_chain(settings.cert_file, settings.key_file, password="")
-    except OSError as error:
-        files = ", ".join(str(path) for path in (settings.ca_file, settings.cert_file, settings.key_file) if path)
-        raise InputError(f"cannot load the certificates in {files} ({error.strerror}); give PEM files") from None
     return context
 
 
@@ -78,7 +87,7 @@ def likely_cause(error: Exception) -> str:
     if isinstance(error, ssl.SSLCertVerificationError):
         return f"its certificate is not trusted ({error.verify_message}); check ca_file, the host name and the clock"
     if isinstance(error, ssl.SSLError | ConnectionResetError):
-        return "it hung up during the handshake; check mqtt:// or mqtts:// and the port"
+        return "it hung up during the handshake; check mqtt:// or mqtts://, the port, and any cert_file"
     if isinstance(error, socket.gaierror | UnicodeError):
         return "its name is not found; check the url and the network"
     if isinstance(error, ConnectionRefusedError):
@@ -207,7 +216,9 @@ class Connection:
 
     def _on_disconnect(self, _client: Any, _data: Any, _flags: Any, reason: Any, _properties: Any) -> None:
         if not self._accepted:
-            self._events.append(Closed('it hung up unasked; check mqtt:// or mqtts://, or set version = "3.1.1"'))
+            # TLS 1.3 turns a client certificate down only after the handshake.
+            check = "whether it wants a cert_file, or another" if self._settings.tls else "mqtt:// or mqtts://"
+            self._events.append(Closed(f'it hung up unasked; check {check}, or set version = "3.1.1"'))
         elif "taken over" in str(reason):
             self._events.append(Closed("another station has the same id; give each its own"))
         else:

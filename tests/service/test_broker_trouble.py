@@ -8,7 +8,7 @@ import pytest
 
 from agent.store import outbox
 from agent.store.database import Database
-from tests.support.basics import program, wait_for
+from tests.support.basics import program, run, wait_for, write_config
 from tests.support.broker import Broker, Subscriber
 from tests.support.station import TOPIC, YOUNG_CANOPY, Agent
 
@@ -101,11 +101,30 @@ def test_huge_command_is_refused_under_the_old_protocol_too(tmp_path, broker, he
         assert "limit" in heard.wait(f"{TOPIC}/reply")["reason"]
 
 
-def test_tls_and_password_work_and_the_password_stays_out_of_all_output(tmp_path):
-    certificate, key, secret = tmp_path / "broker.crt", tmp_path / "broker.key", "s3cret-w0rd"
-    request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test -addext"
+def self_signed(folder, name):
+    certificate, key = folder / f"{name}.crt", folder / f"{name}.key"
+    request = f"req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN={name} -addext"
     words = [*request.split(), "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", certificate]
     subprocess.run([program("openssl"), *words], check=True, capture_output=True)
+    return certificate, key
+
+
+def test_client_certificate_gets_the_station_in_and_each_mistake_with_it_is_named(tmp_path):
+    (certificate, key), (client, _) = self_signed(tmp_path, "broker"), self_signed(tmp_path, "client")
+    rules = f"certfile {certificate}\nkeyfile {key}\ncafile {client}\nrequire_certificate true"
+    with Broker(tmp_path, extra=rules) as broker:
+
+        def check(files, status):
+            tables = f'[mqtt]\nurl = "mqtts://127.0.0.1:{broker.port}"\nca_file = "broker.crt"\n{files}\n'
+            return run("check", "--send-test-alert", "--config", write_config(tmp_path, tables), status=status)
+
+        assert "took the test alert" in check('cert_file = "client.crt"\nkey_file = "client.key"', 0).stdout
+        assert "cert_file" in check("", 2).stderr
+        assert "its own key" in check('cert_file = "client.crt"\nkey_file = "broker.key"', 2).stderr
+
+
+def test_tls_and_password_work_and_the_password_stays_out_of_all_output(tmp_path):
+    (certificate, key), secret = self_signed(tmp_path, "broker"), "s3cret-w0rd"
     with Broker(tmp_path, users={"hill-1": secret}, extra=f"certfile {certificate}\nkeyfile {key}") as broker:
         broker.url = f"mqtts://hill-1:{secret}@127.0.0.1:{broker.port}"
         with Subscriber(broker, username="hill-1", password=secret, ca_file=certificate) as heard:
