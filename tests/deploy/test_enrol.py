@@ -129,8 +129,8 @@ def test_secrets_are_for_their_owner_alone(fleet):
 
 
 def test_joining_replaces_the_broker_and_keeps_the_rest_of_the_config(fleet, tmp_path):
-    old = '[mqtt]\nurl = "mqtt://localhost"\n# a note\nkeepalive_seconds = 9\n\n# The mast\n[[source]]\nprotocol = "jsonl"'
-    path = write_config(tmp_path, old + '\nport = "/dev/null"', id="a")
+    old = '[mqtt]\nurl = "mqtt://localhost"\n# a note\nkeepalive_seconds = 9\n\n# The mast\n[[source]]'
+    path = write_config(tmp_path, old + '\nprotocol = "jsonl"\nport = "/dev/null"', id="a")
     join(fleet.dir / "credentials" / "a", path)
     config, text = load_config(path), path.read_text()
     assert (config.mqtt.url, len(config.updates.keys), len(config.sources)) == (fleet.url, 1, 1)
