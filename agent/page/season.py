@@ -22,7 +22,7 @@ from agent.page.cards import Card
 from agent.page.plots import Axis, Plot, Run
 from agent.page.visit import Visit
 from agent.store import advice as stored
-from agent.store import entries
+from agent.store import entries, weather
 from agent.store.entries import Entry
 from agent.weather.times import DAY, as_date, day_start, local_date
 
@@ -60,7 +60,7 @@ def read(visit: Visit, block: Block, last: date) -> Season:
         for each in manifests
     )
     start = date.fromordinal(min(starts, default=last.toordinal()))
-    days = max((last - start).days + 1, LEAST_DAYS)
+    days = max((last - max(start, _first_day(visit, block))).days + 1, LEAST_DAYS)
     axis = Axis(last - timedelta(days - 1), days)
     begin, end = day_start(axis.first, zone), min(day_start(last + timedelta(1), zone) - 1, visit.now)
     work = [(_day(visit, axis, each.time), each) for each in entries.standing(visit.database, block.id, begin, end)]
@@ -94,6 +94,14 @@ def influences(visit: Visit, card: Card) -> list[Influence]:
         shown = say("missing") if value is None else words.amount(as_date(value) or value, unit, 1 + (abs(value) < 1))
         found.append(Influence(name, shown, round(effects.get(name.render(), 0), 1)))
     return sorted(found, key=lambda each: -abs(each.effect))[:MAX_INFLUENCES]
+
+
+def _first_day(visit: Visit, block: Block) -> date:
+    """Of anything to plot, so that a station put up late in a season does not squeeze its weeks into the margin."""
+    database = visit.database
+    times = [visit.now, *(weather.record_span(database) or ())]
+    times += [entry.time for entry in entries.standing(database, block.id)]
+    return min([local_date(min(times), visit.station.zone), *(weather.day_span(database) or ())])
 
 
 def _day(visit: Visit, axis: Axis, time: int) -> int:

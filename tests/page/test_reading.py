@@ -98,6 +98,13 @@ def test_a_block_plots_its_season_and_what_moved_its_advice(site):
     assert re.search(r"What moved this advice .* disease index 0 −\d", site.words(html))
 
 
+def test_plots_start_with_the_first_thing_recorded_and_not_with_the_empty_months_before(make_site):
+    site = make_site(settings='season_start = "10-01"')
+    assert "Season 12 Feb – 11 Mar" in site.text("/block/north")  # four weeks at least
+    site.enter("spray", at(-50), dose=12)
+    assert "Season 10 Jan – 11 Mar" in site.text("/block/north")
+
+
 @pytest.mark.parametrize("query", ["until=0001-01-01", "until=9999-12-31", "until=soon", "page=-1", "page=9e99"])
 def test_odd_addresses_still_give_the_block(site, query):
     assert "Field work" in site.text(f"/block/north?{query}")
