@@ -47,6 +47,7 @@ def _results(args: Namespace, config: Config, database: Database) -> Iterator[Re
         yield from checks.ports(config, args.seconds, fields)
     yield from checks.clock(config, state)
     yield from checks.disk(config)
+    yield from checks.page(config, state)
     try:
         yield from broker(config, database, state, args.config.stat().st_mtime, args.send_test_alert)
     except InputError as error:

@@ -40,6 +40,19 @@ class Handover(Struct, frozen=True):
     clock_offset_s: float
 
 
+def open_port(page: Page) -> socket.socket | Problem:
+    family = socket.AF_INET6 if ":" in page.host else socket.AF_INET
+    try:
+        return socket.create_server((page.host, page.port), family=family)
+    except OSError as error:
+        return _not_served(f"{page.host}:{page.port}: {str(error.strerror).partition(' (')[0]}")
+
+
+def _not_served(cause: str) -> Problem:
+    what = say("The page cannot be served ({cause}).", cause=cause)
+    return Problem("page", what, say("Check `host` and `port` under [page] in the config."), urgent=False)
+
+
 class Door:
     """Used from the loop's thread alone. Call `tick` on each turn; nothing here raises if the page cannot be served."""
 
@@ -81,21 +94,18 @@ class Door:
                 each.close()
 
     def _listen(self) -> None:
-        page = self._config.page
-        family = socket.AF_INET6 if ":" in page.host else socket.AF_INET
-        try:
-            self._listener = self._listener or socket.create_server((page.host, page.port), family=family)
-        except OSError as error:
-            self._fail(f"{page.host}:{page.port}: {str(error.strerror).partition(' (')[0]}")
+        opened = self._listener or open_port(self._config.page)
+        if isinstance(opened, Problem):
+            self._fail(opened)
             return
+        self._listener = opened
         self._retry_at = math.inf
         self.problem = None
         self._events.watch(self._listener.fileno(), self._start)
 
-    def _fail(self, cause: str) -> None:
+    def _fail(self, problem: Problem) -> None:
         self._retry_at = time.monotonic() + RETRY_S
-        what = say("The page cannot be served ({cause}).", cause=cause)
-        self.problem = Problem("page", what, say("Check `host` and `port` under [page] in the config."), urgent=False)
+        self.problem = problem
 
     def _start(self) -> None:
         assert self._listener
@@ -118,7 +128,7 @@ class Door:
         except OSError as error:
             self._line.close()
             self._line = None
-            self._fail(str(error.strerror))
+            self._fail(_not_served(str(error.strerror)))
             return
         self._events.watch(self._line.fileno(), self._hear)
         self._offset_s = self._clock.wall() - time.time()
@@ -140,6 +150,7 @@ class Door:
         status = self._child.wait()
         self._child = self._line = None
         if status:
-            self._fail(f"status {status}")  # and a pause, or the waiting request would start it again at once
+            # With a pause, or the waiting request would start it again at once.
+            self._fail(_not_served(f"status {status}"))
         else:
             self._listen()

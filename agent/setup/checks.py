@@ -15,9 +15,9 @@ from agent.intake.limits import FUTURE_S, LIMITS
 from agent.models.capped import ChildFailed
 from agent.models.catalog import Catalog
 from agent.models.needs import lacking
-from agent.service import health
+from agent.service import door, health
 from agent.service.forecast_child import Request, ask
-from agent.service.health import Health
+from agent.service.health import Health, Problem
 from agent.setup.place import suits_longitude
 from agent.store import weather
 from agent.store.database import Database
@@ -125,6 +125,18 @@ def disk(config: Config) -> Iterator[Result]:
     yield from (Result("disk", "fail" if each.key == "disk" else "warn", each.message.render()) for each in found)
     if not found:
         yield Result("disk", "ok", f"{health.disk_free_mb(station):,} MB free in {station.data_dir}")
+
+
+def page(config: Config, state: Health) -> Iterator[Result]:
+    """Says nothing unless the page's port cannot be had, as when a second station on the computer has it."""
+    if state.running:
+        yield from (Result("page", "warn", each.message.render()) for each in state.problems if each.key == "page")
+    elif config.page.enabled:
+        opened = door.open_port(config.page)
+        if isinstance(opened, Problem):
+            yield Result("page", "warn", opened.message.render())
+        else:
+            opened.close()
 
 
 def models(config: Config, database: Database, fields: set[str]) -> Iterator[Result]:

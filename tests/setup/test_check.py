@@ -1,3 +1,5 @@
+import socket
+
 from tests.support.basics import json_lines, wait_for
 from tests.support.broker import Broker, Subscriber
 from tests.support.schemas import validate
@@ -40,6 +42,17 @@ def test_each_fault_is_named_with_its_likely_cause(tmp_path):
     found = check(agent, status=2)
     assert "no such port" in found["port", "fail"]
     assert "nothing listens" in found["broker", "fail"]
+
+
+def test_page_port_held_by_another_is_named_whether_or_not_the_station_runs(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as other:
+        agent = Agent(tmp_path, extra=f'[page]\nhost = "127.0.0.1"\nport = {other.getsockname()[1]}\n')
+        with agent.station:
+            agent.station.send(SOUND)
+            assert "already in use" in check(agent)["page", "warn"]
+        with agent:
+            wait_for(lambda: "already in use" in agent.command("status").stdout)
+            assert "already in use" in check(agent)["page", "warn"]
 
 
 def test_refused_test_alert_is_a_failure(tmp_path):
