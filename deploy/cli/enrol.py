@@ -25,11 +25,13 @@ def run(args: Namespace) -> None:
     wanted: dict[str, Role] = {roster.TECHNICIAN: "technician", roster.WATCHER: "viewer"}
     _check(args, enrolled, wanted, root_key)
     wanted |= dict.fromkeys(args.names, args.role)
-    if args.broker and args.broker != enrolled.broker:
+    moved = args.broker and args.broker != enrolled.broker
+    if moved:
         roster.set_broker(args.dir, enrolled, args.broker)
     for name, role in wanted.items():
         if name not in enrolled.members:  # one that is there keeps its password, or it would be locked out
             roster.add(args.dir, enrolled, name, role, args.only if name in args.names else [])
+    for name in enrolled.members if moved else wanted:  # those not yet handed over must not name the old broker
         if roster.credentials_of(args.dir, name).exists():
             roster.write_login(args.dir, enrolled, name, root_key)
     roster.save(args.dir, enrolled)

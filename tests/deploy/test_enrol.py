@@ -152,6 +152,11 @@ def test_moving_the_broker_never_replaces_the_authority_that_stations_trust(flee
     assert (fleet.dir / "ca.crt").read_bytes() == authority
 
 
+def test_moving_the_broker_rewrites_credentials_that_are_yet_to_be_handed_over(fleet):
+    fleet.command("enrol", "d", "--broker", "mqtts://new.example.org")
+    assert 'url = "mqtts://new.example.org"' in (fleet.dir / "credentials" / "a" / "fleet.toml").read_text()
+
+
 def test_lost_laptops_logins_are_renewed(fleet):
     lost = fleet.login("fleet-technician")
     fleet.command("revoke", "fleet-technician", "fleet-status")
