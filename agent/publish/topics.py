@@ -6,7 +6,6 @@ HEALTH = "health"
 ALERT = "alert"
 REPLY = "reply"
 COMMAND = "command/"
-UPDATE = "update/"
 HOME_ASSISTANT = "homeassistant/"
 HOME_ASSISTANT_STATUS = f"{HOME_ASSISTANT}status"
 

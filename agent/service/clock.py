@@ -10,6 +10,4 @@ class Clock(NamedTuple):
 
     wall: Callable[[], float] = time.time
     monotonic: Callable[[], float] = time.monotonic
-    replayed: bool = (
-        False  # it leaps through past weather, so no phone can fault it and the bell alone starts forecasts
-    )
+    replayed: bool = False  # it leaps through past weather: no phone can fault it, and forecasts are not hourly

@@ -109,8 +109,7 @@ def read(config: Config, database: Database, now: float) -> Health:
         return replace(health, running=False, broker="down" if config.mqtt else "none", problems=[stopped, *lasting])
     if health.broker == "connected" and health.backlog == 1:
         health = replace(health, backlog=0)  # a delivered record stays in the outbox until the next commit
-    if all(
-        not problem.key.startswith("disk") for problem in health.problems
-    ):  # a recorder that cannot write cannot store that
+    # A recorder that cannot write cannot store that fact.
+    if not any(problem.key.startswith("disk") for problem in health.problems):
         health = replace(health, problems=[*disk_problems(config.station), *health.problems])
     return health

@@ -46,12 +46,12 @@ class Keeper:
     def put(self, key: str, value: object) -> None:
         self._values[key] = value
 
-    def latest(self, block: str, model: str) -> Published | None:
+    def _latest(self, block: str, model: str) -> Published | None:
         unsaved = self._advice.get((block, model))
         return unsaved[-1] if unsaved else advice.latest(self.database, block, model)
 
     def present(self) -> list[Published]:
-        found = (self.latest(block.id, model) for block in self._config.blocks for model in block.models)
+        found = (self._latest(block.id, model) for block in self._config.blocks for model in block.models)
         return [published for published in found if published]
 
     def add_advice(self, published: Published) -> None:

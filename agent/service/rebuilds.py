@@ -28,10 +28,8 @@ class RebuildNotice:
         noticed = keeper.get(KEY, Noticed)
         if noticed is None or noticed.id != rebuilt.id:
             keeper.put(KEY, noticed := Noticed(rebuilt.id, int(wall)))
-        self._problem, self._until = (
-            Problem(f"database/{rebuilt.id}", rebuilt.message(station.zone)),
-            noticed.time + DAY,
-        )
+        self._problem = Problem(f"database/{rebuilt.id}", rebuilt.message(station.zone))
+        self._until = noticed.time + DAY
 
     def problems(self, wall: float) -> list[Problem]:
         return [self._problem] if self._problem and wall < self._until else []

@@ -60,8 +60,8 @@ class Receiver:
         self._subscribe(self._prefix + "+")
         self._transfer.connected()
 
-    def message(self, topic: str, payload: bytes) -> bool:
-        """Offer any message, retained or not, by its full topic. False if it is no update."""
+    def message(self, topic: str, payload: bytes) -> None:
+        """Offer any message, retained or not, by its full topic."""
         if topic.startswith(topics.CHUNKS):
             self._transfer.offer(topic.removeprefix(topics.CHUNKS), payload)
         elif topic == topics.KEYS:
@@ -69,9 +69,6 @@ class Receiver:
         elif topic.startswith(self._prefix):
             with suppress(msgspec.ValidationError):  # the name becomes a folder's
                 self._take(msgspec.convert(topic.removeprefix(self._prefix), Id), payload)
-        else:
-            return False
-        return True
 
     def tick(self) -> None:
         """Call about once a minute, or oftener. It touches no file unless something is due."""

@@ -3,14 +3,17 @@
 import json
 import signal
 import subprocess
+from datetime import datetime, timedelta
 
 import pytest
 
+from agent.config import load_config
 from agent.store import outbox
 from agent.store.database import Database
 from tests.support.basics import program, run, wait_for, write_config
 from tests.support.broker import Broker, Subscriber
-from tests.support.station import TOPIC, YOUNG_CANOPY, Agent
+from tests.support.page import serving
+from tests.support.station import TOPIC, YOUNG_CANOPY, ZONE, Agent
 
 
 def status(agent):
@@ -39,6 +42,19 @@ def test_all_that_was_stored_in_an_outage_arrives_after_a_kill_and_alerts_first(
     assert heard.payloads(f"{TOPIC}/alert")[-1]["state"] == "act"
     assert {advice["state"] for advice in heard.payloads(f"{TOPIC}/advice/#")} == {"act"}  # none that was superseded
     assert agent.log.count("WARNING The broker") == 1
+
+
+def test_alert_that_lapsed_in_an_outage_arrives_as_expired_and_fresh_advice_follows(tmp_path, broker, heard):
+    broker.stop()
+    agent = Agent(tmp_path, broker)
+    with agent.station, serving(load_config(agent.config), datetime.now(ZONE) - timedelta(2)):
+        wait_for(lambda: status(agent)["advice"])
+    assert "EXPIRED" in agent.command("status").stdout
+    broker.start()
+    with agent:
+        old = heard.wait(f"{TOPIC}/alert", model="rubber-mildew", expired=True)
+        wait_for(lambda: [each for each in heard.payloads(f"{TOPIC}/advice/#") if each["time"] > old["valid_until"]])
+    assert old["text"].startswith("Expired")
 
 
 def test_retained_messages_come_back_after_the_broker_forgets_them(tmp_path):
