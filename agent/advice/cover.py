@@ -49,6 +49,8 @@ def cover(situation: Situation, spray: Spray) -> Cover | None:
         reason = say("rain was not measured for part of the time since the spray of {day}", day=day)
         return Cover("unmeasured", reason, until)
     left = 10 * math.ceil(10 * 0.5 ** (rain_mm / spray.wash_off_mm) - 0.5)
+    if left == 100:
+        return Cover("holds", say("sprayed on {day}, with little or no rain since", day=day), until)
     return Cover("holds", say("sprayed on {day}; rain has left about {left}% of the cover", day=day, left=left), until)
 
 
@@ -99,5 +101,6 @@ def clashes(situation: Situation, spray: Spray) -> list[Message]:
             days=days,
         )
         for entry in situation.entries
-        if situation.at - entry.time < (days := spray.clash_days(entry.data.get("product", ""))) * DAY
+        if "product" in entry.data
+        and situation.at - entry.time < (days := spray.clash_days(entry.data["product"])) * DAY
     ]
