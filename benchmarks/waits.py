@@ -18,7 +18,7 @@ from tests.support.broker import Broker, Subscriber
 from tests.support.page import serving
 from tests.support.station import TOPIC, YOUNG_CANOPY, Agent
 
-REPEATS = 11
+REPEATS, LONG_REPEATS = 21, 3
 WEEK_DAYS = 8  # which hold seven whole local days
 SCOUTED_WEEKS = 8  # of the season so far
 ABOUT_TENFOLD = 11
@@ -46,10 +46,14 @@ class History:
         self.name = f"{days:,} days"
         self.config = made_up.write_estate(folder, 1)
         self.file = made_up.write_weather(folder / "weather.csv", made_up.record_ends(days))
-        self.imported = leafcast(self.config, "import", self.file)()
-        self.reimported = leafcast(self.config, "import", self.file)()
-        self.exported = leafcast(self.config, "export", "weather", "--out", folder / "out.csv")()
+        rounds = [self._round() for _ in range(LONG_REPEATS)]
+        self.imported, self.reimported, self.exported = map(statistics.median_low, zip(*rounds, strict=True))
         made_up.scout_all(self.config, weeks=days // 7)
+
+    def _round(self):
+        shutil.rmtree(self.folder / "data", ignore_errors=True)
+        importing = leafcast(self.config, "import", self.file)
+        return importing(), importing(), leafcast(self.config, "export", "weather", "--out", self.folder / "out.csv")()
 
     def with_blocks(self, count):
         folder = self.folder / f"{count}-blocks"
@@ -88,7 +92,7 @@ def _advice(week, whole):
 
 
 def _replay(tenth, whole):
-    short_s, long_s = medians({each: leafcast(each.config, "replay") for each in (tenth, whole)}, repeats=3).values()
+    short_s, long_s = medians({each: leafcast(each.config, "replay") for each in (tenth, whole)}, LONG_REPEATS).values()
     yield Figure(f"`replay`, 1 block, {whole.name}", "s", long_s, 5)
     yield Figure("`replay`, ten times the days", "s", long_s, ABOUT_TENFOLD, short_s)
 
