@@ -152,10 +152,25 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} is not TOML in UTF-8: {error}") from None
 
 
+PLAIN_WORDS = {
+    "`$.": "`",
+    "Object contains unknown field": "unknown key",
+    "Object missing required field": "missing key",
+    "Expected": "expected",
+    "`float`": "a number",
+    "`int`": "a whole number",
+    "`str`": "text in quotes",
+    "`bool`": "true or false",
+    "`array`": "a list",
+    "`object`": "a table",
+}
+
+
 def explain(error: msgspec.DecodeError) -> str:
     """A validation error in the words of someone who edits a TOML file."""
-    text = str(error).replace("`$.", "`").replace("Object contains unknown field", "unknown key")
-    text = text.replace("Object missing required field", "missing key")
+    text = str(error)
+    for theirs, ours in PLAIN_WORDS.items():
+        text = text.replace(theirs, ours)
     if "matching regex '^\\\\w[" in text:
         return f"{ID_RULE} - at {text.rpartition(' - at ')[2]}"
     if text.endswith(".protocol`"):

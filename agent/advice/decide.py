@@ -148,7 +148,7 @@ def _with_cover(advice: Advice, found: cover.Cover | None, verdict: Verdict) -> 
         return _not_now(advice, state="covered", action=action, cause="", reasons=[found.reason, *asked])
     if found.state == "unmeasured" and advice.state == "act":
         return _doubted(advice, found, verdict)
-    if found.cause == WASHED_OFF and advice.state != "act":  # the sentence has to say what the alert is for
+    if found.cause == WASHED_OFF:  # the sentence has to say what the alert is for
         advice = replace(advice, action=say("{cause}; {action}", cause=found.reason, action=advice.action))
     return replace(advice, reasons=reasons, cause=advice.cause or found.cause)
 

@@ -108,5 +108,5 @@ def _gaps_reason(situation: Situation, formulas: Sequence[Formula]) -> Message:
 def _scouting_reason(situation: Situation, names: list[str]) -> Message:
     days = {name: situation.facts[f"{name}.date"][0] for name in names}
     if never := [named(situation.model, name) for name, day in days.items() if math.isnan(day)]:
-        return say("not scouted yet this season: {fields}", fields=listed(never))
+        return say("this season has no scouting yet of {fields}", fields=listed(never))
     return say("the scouting of {day} is too old", day=date.fromordinal(int(min(days.values()))))

@@ -1,6 +1,7 @@
 """Runs ONNX graphs, and brings their output to the steps that a model declares."""
 
 from functools import lru_cache
+from textwrap import shorten
 from typing import Any
 
 import numpy as np
@@ -30,7 +31,9 @@ def run_graph(graph: bytes, rows: Array) -> Array:
         session, name, kind = _session(graph)
         result = np.asarray(session.run(None, {name: rows.astype(kind)})[0], dtype=float)
     except Exception as error:  # onnxruntime's errors share no other base
-        raise InputError(f"the model's graph does not run: {error}") from None
+        raise InputError(
+            f"the model's graph does not run: {shorten(str(error).rpartition('Message:')[2], 120)}"
+        ) from None
     if result.shape != (len(rows), 3) or not np.isfinite(result).all():
         raise InputError("the model's graph does not give a finite value, low and high for each row")
     return result

@@ -68,7 +68,7 @@ def test_a_silent_sensor_is_named_once(tmp_path):
 def test_old_scouting_is_not_called_absent(tmp_path):
     estate = Estate(tmp_path).weather(12)
     estate.enter("scouting", at(1), disease_index=6)
-    assert "not scouted yet this season: buds, bronze" in estate.advice(at(12)).text("en")
+    assert "this season has no scouting yet of buds, bronze" in estate.advice(at(12)).text("en")
 
 
 def test_the_weather_is_not_blamed_when_a_recipe_has_no_rule_for_the_case(tmp_path):

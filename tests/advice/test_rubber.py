@@ -117,6 +117,7 @@ def test_rain_wears_the_cover_away_and_restores_act(tmp_path, start, mm, state, 
     advice = sprayed(tmp_path, raining(start, 2, mm)).advice(at(11))
     assert advice.state == state
     assert words in reasons(advice)
+    assert (words in advice.text("en")) == (state == "act")  # a phone may show the sentence alone
 
 
 def test_cover_is_not_vouched_for_across_unmeasured_rain(tmp_path):
