@@ -16,12 +16,12 @@ from zoneinfo import ZoneInfo
 
 from PIL import Image
 
+from agent.advice import journal
 from agent.advice.adviser import Adviser
 from agent.advice.fieldwork import Fieldwork
 from agent.config import Config, load_config
 from agent.intake import batch
 from agent.page.app import STATIC
-from agent.store import advice
 from agent.store.database import Database
 from agent.weather.times import DAY, HOUR
 from tests.support.basics import wait_for, write_config
@@ -81,7 +81,7 @@ def made_up_estate(folder: Path, years: int, count: int) -> Config:
                         work.record(work.entry("spray", name, spray, then - dusted * DAY))
             north = Config(station=config.station, blocks=config.blocks[:1])
             for given in list(Adviser(north, database).replay(NOW.date() - timedelta(420), NOW.date())):
-                advice.add(database, advice.Published(str(given.time), given))
+                journal.add(database, journal.Published(str(given.time), given))
     return config
 
 

@@ -3,13 +3,13 @@
 import time
 from argparse import ArgumentParser, Namespace
 
+from agent.advice import journal
 from agent.advice.advice import URGENCY, VALID_S
+from agent.advice.journal import Published
 from agent.cli.options import add_config, add_json, print_json
 from agent.config import Config, load_config
 from agent.service import health
 from agent.service.health import Health
-from agent.store import advice
-from agent.store.advice import Published
 from agent.store.database import Database
 from agent.weather.times import iso
 
@@ -23,7 +23,7 @@ def run(args: Namespace) -> None:
     config = load_config(args.config)
     with Database(config.station.data_dir) as database:
         state = health.read(config, database, time.time())
-        present = sorted(advice.present(database, config.blocks), key=lambda each: -URGENCY[each.advice.state])
+        present = sorted(journal.present(database, config.blocks), key=lambda each: -URGENCY[each.advice.state])
     if args.json:
         payloads = [
             each.advice.payload(config.station, each.id) | {"expired": _expired(each, state)} for each in present

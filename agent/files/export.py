@@ -77,7 +77,7 @@ def spray_lines(config: Config, database: Database, period: Period) -> Lines:
 
 def advice_lines(config: Config, database: Database, period: Period) -> Lines:
     """Each change and each alert, as it was published."""
-    from agent.store.advice import history
+    from agent.advice.journal import history
 
     def rows() -> Iterator[dict[str, Any]]:
         for published in history(database, None, period.start, period.end - 1):

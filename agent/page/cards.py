@@ -6,12 +6,12 @@ from datetime import date
 
 from msgspec import Struct
 
+from agent.advice import journal
 from agent.advice.advice import URGENCY, VALID_S, Advice
 from agent.advice.fieldwork import CLOCK_SLACK_S
 from agent.config import Block
 from agent.page.visit import Visit
 from agent.service.desk import SEEN_KEY
-from agent.store import advice as stored
 from agent.store import entries, state
 from agent.weather.times import DAY
 
@@ -43,7 +43,7 @@ def read(visit: Visit, blocks: Sequence[Block]) -> list[Card]:
     # Read before the advice, so that a forecast which lands in between leaves the card updating, not wrong.
     seen = state.get(database, SEEN_KEY, int) or 0
     behind = {block for (block,) in database.execute("SELECT block FROM entries WHERE seq > ?", (seen,))}
-    present = {(each.advice.block, each.advice.model): each.advice for each in stored.present(database, blocks)}
+    present = {(each.advice.block, each.advice.model): each.advice for each in journal.present(database, blocks)}
     cards = []
     for block in blocks:
         for model in dict.fromkeys(block.models):

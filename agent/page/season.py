@@ -7,6 +7,7 @@ from datetime import date, timedelta
 import numpy as np
 from msgspec import Struct
 
+from agent.advice import journal
 from agent.advice.advice import URGENCY, VALID_S, State
 from agent.advice.adviser import Adviser
 from agent.config import Block
@@ -21,7 +22,6 @@ from agent.page import plots, words
 from agent.page.cards import Card
 from agent.page.plots import Axis, Plot, Run
 from agent.page.visit import Visit
-from agent.store import advice as stored
 from agent.store import entries, weather
 from agent.store.entries import Entry
 from agent.weather.times import DAY, as_date, day_start, local_date
@@ -119,7 +119,7 @@ def _daily_states(visit: Visit, block: Block, axis: Axis, begin: int, end: int) 
             for between in range(max(day + 1, 0), until):
                 states[model][between] = state
 
-    for published in stored.history(visit.database, block.id, begin - LEAST_DAYS * DAY, end):
+    for published in journal.history(visit.database, block.id, begin - LEAST_DAYS * DAY, end):
         given = published.advice
         if given.model in states:
             day = _day(visit, axis, given.time)
@@ -127,7 +127,7 @@ def _daily_states(visit: Visit, block: Block, axis: Axis, begin: int, end: int) 
             last[given.model] = day, given.state
             if day >= 0:
                 states[given.model][day] = max(states[given.model][day] or "ok", given.state, key=URGENCY.__getitem__)
-    for published in stored.present(visit.database, [block]):
+    for published in journal.present(visit.database, [block]):
         given = published.advice
         if given.time <= end:
             last.setdefault(given.model, (_day(visit, axis, given.time) - 1, given.state))

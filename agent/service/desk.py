@@ -10,6 +10,7 @@ from functools import partial
 
 from agent.advice import alerts
 from agent.advice.advice import Advice
+from agent.advice.journal import Published
 from agent.config import Config
 from agent.language.messages import Message, say
 from agent.models.capped import ChildFailed
@@ -19,7 +20,6 @@ from agent.service import problems
 from agent.service.events import Events
 from agent.service.forecast_child import Answer, Request, ask
 from agent.service.keeper import Keeper
-from agent.store.advice import Published
 from agent.store.damage import find_damage
 from agent.store.disk import Damaged
 from firmware_bridge.errors import InputError

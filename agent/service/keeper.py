@@ -6,12 +6,13 @@ from contextlib import AbstractContextManager, nullcontext
 from itertools import chain
 from typing import TypeVar, cast
 
+from agent.advice import journal
+from agent.advice.journal import Published
 from agent.config import Config
 from agent.intake.recorder import Record, Recorder
 from agent.publish import payloads
 from agent.publish.courier import Courier
-from agent.store import advice, outbox, state
-from agent.store.advice import Published
+from agent.store import outbox, state
 from agent.store.database import Database
 from agent.store.outbox import Letter, Priority
 
@@ -48,7 +49,7 @@ class Keeper:
 
     def _latest(self, block: str, model: str) -> Published | None:
         unsaved = self._advice.get((block, model))
-        return unsaved[-1] if unsaved else advice.latest(self.database, block, model)
+        return unsaved[-1] if unsaved else journal.latest(self.database, block, model)
 
     def present(self) -> list[Published]:
         found = (self._latest(block.id, model) for block in self._config.blocks for model in block.models)
@@ -101,7 +102,7 @@ class Keeper:
             for letter in [*unsent.values(), *self._letters, *weather]:
                 outbox.add(database, letter.topic, letter.payload, letter.priority, letter.retain)
             for published in chain.from_iterable(self._advice.values()):
-                advice.add(database, published)
+                journal.add(database, published)
             for key, value in self._values.items():
                 state.put(database, key, value)
             highest = outbox.remove(database, courier.delivered)

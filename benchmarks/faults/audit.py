@@ -8,8 +8,8 @@ from itertools import pairwise
 
 import msgspec
 
+from agent.advice.journal import Published
 from agent.store import entries
-from agent.store.advice import Published
 from agent.store.damage import find_damage
 from benchmarks.faults.mast import TIP_MM
 from benchmarks.faults.rig import SENSORLESS, TOPIC, USERS

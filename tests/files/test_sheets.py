@@ -10,10 +10,11 @@ from datetime import UTC, date, datetime
 import openpyxl
 import pytest
 
+from agent.advice import journal
 from agent.files.any_file import import_file
 from agent.files.options import Options
 from agent.files.table import read_table
-from agent.store import advice, bell, entries
+from agent.store import bell, entries
 from agent.weather.fields import FIELDS
 from firmware_bridge.errors import InputError
 from tests.support.basics import run
@@ -191,7 +192,7 @@ def test_users_text_stays_text_in_a_spreadsheet_and_round_trips(note, estate):
 
 def test_advice_exports_as_published_and_is_not_imported(estate):
     estate.weather(20).scout(at(19))
-    advice.add(estate.database, advice.Published("a1", estate.advice(at(20))))
+    journal.add(estate.database, journal.Published("a1", estate.advice(at(20))))
     [row] = rows(text := export(estate, "advice"))
     assert (row["id"], row["station"], row["model"], row["basis"]) == ("a1", "hill-1", "rubber-mildew", "simulated")
     assert datetime.fromisoformat(row["time"]).astimezone(UTC) == at(20)

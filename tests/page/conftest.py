@@ -4,11 +4,12 @@ from html import unescape
 
 import pytest
 
+from agent.advice import journal
 from agent.page import access
 from agent.page.app import create_app
 from agent.service.desk import SEEN_KEY
 from agent.service.instance import sole_instance
-from agent.store import advice, entries, state
+from agent.store import entries, state
 from tests.support.estate import Estate, at
 
 
@@ -34,7 +35,7 @@ class Site(Estate):
 
     def forecast(self):
         for given in self.advices(self.now):
-            advice.add(self.database, advice.Published("id", given))
+            journal.add(self.database, journal.Published("id", given))
         state.put(self.database, SEEN_KEY, self.database.execute("SELECT count(*) FROM entries").fetchone()[0])
 
     def html(self, address, status=200, **options):
