@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from agent.config import load_config, read_toml
-from deploy import files
+from agent.store import whole_file
 from deploy.roster import LOGIN_FILE
 from firmware_bridge.errors import InputError
 
@@ -19,12 +19,12 @@ def join(credentials: Path, config: Path) -> None:
     if station != enrolled:
         raise InputError(f"these credentials are {enrolled}'s, and this station is {station}; give its own folder")
     for name in ("ca.crt", "mqtt-password"):
-        files.write(config.with_name(name), (credentials / name).read_bytes(), secret=True)
+        whole_file.write(config.with_name(name), (credentials / name).read_bytes(), secret=True)
     text, tables = config.read_text(encoding="utf-8-sig"), login.read_text(encoding="utf-8")
     present = read_toml(config)
     if any(not table.items() <= present.get(name, {}).items() for name, table in read_toml(login).items()):
         draft = config.with_suffix(".new")
-        files.write(draft, TABLE.sub("", text + "\n").rstrip() + "\n" + tables, secret=True)
+        whole_file.write(draft, TABLE.sub("", text + "\n").rstrip() + "\n" + tables, secret=True)
         load_config(draft)
         draft.replace(config)
 

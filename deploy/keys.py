@@ -13,8 +13,8 @@ import msgspec
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from agent.config import PublicKey
+from agent.store import whole_file
 from agent.updates.minisign import TRUSTED, key_id
-from deploy import files
 from firmware_bridge.errors import InputError
 
 UNENCRYPTED = b"Ed\0\0B2"
@@ -52,8 +52,8 @@ class SecretKey:
         """With the public key beside it, as .pub."""
         pair = self._key.private_bytes_raw() + self._key.public_key().public_bytes_raw()
         secret = _text(UNENCRYPTED + bytes(48) + self._id + pair + bytes(32))
-        files.write(path.with_suffix(".pub"), f"untrusted comment: minisign public key {self.id}\n{self.public}\n")
-        files.write(path, f"untrusted comment: minisign secret key\n{secret}\n", secret=True)
+        whole_file.write(path.with_suffix(".pub"), f"untrusted comment: minisign public key {self.id}\n{self.public}\n")
+        whole_file.write(path, f"untrusted comment: minisign secret key\n{secret}\n", secret=True)
 
     def sign(self, content: bytes, comment: str) -> str:
         """The text of a .minisig file."""

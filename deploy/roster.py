@@ -9,7 +9,8 @@ import msgspec
 from msgspec import Struct
 
 from agent.config import Mqtt
-from deploy import access, files, mosquitto
+from agent.store import whole_file
+from deploy import access, mosquitto
 from deploy.access import Member, Role
 from firmware_bridge.errors import InputError
 
@@ -54,11 +55,11 @@ def set_broker(folder: Path, roster: Roster, url: str) -> None:
         raise InputError("write --broker as stations will reach it, like mqtts://broker.example.org:8883")
     if not (folder / "ca.crt").exists():  # stations trust that one, so a key that is kept offline is never remade
         certificate, key = certificates.new_authority()
-        files.write(folder / "ca.key", key, secret=True)
-        files.write(folder / "ca.crt", certificate)
+        whole_file.write(folder / "ca.key", key, secret=True)
+        whole_file.write(folder / "ca.crt", certificate)
     certificate, key = certificates.new_server(settings.endpoint[0], (folder / "ca.key").read_bytes())
-    files.write(folder / "broker" / "server.crt", certificate)
-    files.write(folder / "broker" / "server.key", key, secret=True)
+    whole_file.write(folder / "broker" / "server.crt", certificate)
+    whole_file.write(folder / "broker" / "server.key", key, secret=True)
     roster.broker = url
 
 
@@ -66,7 +67,7 @@ def add(folder: Path, roster: Roster, name: str, role: Role, stations: Iterable[
     password, hashed = access.new_password()
     own = credentials_of(folder, name)
     own.mkdir(mode=0o700, parents=True, exist_ok=True)
-    files.write(own / "mqtt-password", f"{password}\n", secret=True)
+    whole_file.write(own / "mqtt-password", f"{password}\n", secret=True)
     shutil.copyfile(folder / "ca.crt", own / "ca.crt")
     roster.members[name] = Member(role=role, password_hash=hashed, stations=list(stations))
     roster.revoked = [each for each in roster.revoked if each != name]
@@ -80,7 +81,7 @@ def write_login(folder: Path, roster: Roster, name: str, root_key: str | None) -
     )
     if roster.members[name].role == "station":
         text += f'\n[updates]\nkeys = ["{root_key}"]\n'
-    files.write(credentials_of(folder, name) / LOGIN_FILE, text, secret=True)
+    whole_file.write(credentials_of(folder, name) / LOGIN_FILE, text, secret=True)
 
 
 def remove(folder: Path, roster: Roster, name: str) -> None:
@@ -90,10 +91,10 @@ def remove(folder: Path, roster: Roster, name: str) -> None:
 
 
 def save(folder: Path, roster: Roster) -> None:
-    files.write(folder / "roster.json", msgspec.json.format(msgspec.json.encode(roster)), secret=True)
+    whole_file.write(folder / "roster.json", msgspec.json.format(msgspec.json.encode(roster)), secret=True)
     broker = folder.resolve() / "broker"
     host, port = Mqtt(url=roster.broker).endpoint
-    files.write(broker / "passwords", access.password_file(roster.members), secret=True)
-    files.write(broker / "acl", access.acl_file(roster.members), secret=True)
-    files.write(broker / "mosquitto.conf", mosquitto.config(broker, host, port))
-    files.write(broker / "install.sh", mosquitto.install_script(host, port))
+    whole_file.write(broker / "passwords", access.password_file(roster.members), secret=True)
+    whole_file.write(broker / "acl", access.acl_file(roster.members), secret=True)
+    whole_file.write(broker / "mosquitto.conf", mosquitto.config(broker, host, port))
+    whole_file.write(broker / "install.sh", mosquitto.install_script(host, port))

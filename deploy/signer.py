@@ -6,8 +6,8 @@ from typing import Self
 
 import msgspec
 
+from agent.store import whole_file
 from agent.updates.orders import Envelope, Order
-from deploy import files
 from deploy.keys import SecretKey, read_public
 from firmware_bridge.errors import InputError
 
@@ -32,14 +32,14 @@ class Signer:
         """Unix time, which two laptops agree on and minisign also uses; higher if that number has been given out."""
         last = self._counter.read_text().strip() if self._counter.exists() else ""
         number = max(int(time.time()), int(last) + 1 if last.isdigit() else 0)
-        files.write(self._counter, f"{number}\n")
+        whole_file.write(self._counter, f"{number}\n")
         return number
 
     def sign_bundle(self, path: Path, content: bytes, stations: list[str]) -> Path:
         comment = f"timestamp:{self.next_number()}" + (f"\tstations:{','.join(stations)}" if stations else "")
         if len(comment.encode()) > MAX_COMMENT_BYTES:
             raise InputError("that is more stations than a signature holds; leave out --to, or sign for fewer")
-        files.write(signature := Path(f"{path}.minisig"), self.key.sign(content, comment))
+        whole_file.write(signature := Path(f"{path}.minisig"), self.key.sign(content, comment))
         return signature
 
     def envelope(self, order: Order) -> Envelope:
@@ -52,8 +52,8 @@ class Signer:
 
 def save_order(path: Path, envelope: Envelope) -> None:
     """For a USB stick."""
-    files.write(path, envelope.order)
-    files.write(Path(f"{path}.minisig"), envelope.minisig)
+    whole_file.write(path, envelope.order)
+    whole_file.write(Path(f"{path}.minisig"), envelope.minisig)
 
 
 def read_order(path: Path) -> Envelope:

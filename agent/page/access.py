@@ -1,16 +1,15 @@
 """The access link: the one secret that lets a phone read and write. Importing this does not import Flask."""
 
 import fcntl
-import os
 import secrets
 import socket
 import struct
 import sys
-import tempfile
 from contextlib import suppress
 from pathlib import Path
 
 from agent.config import Config
+from agent.store import whole_file
 
 FILE_NAME = "page.key"
 SECRET_BYTES = 16
@@ -30,19 +29,7 @@ def renew(folder: Path) -> str:
     """Make a new secret. Every phone that came in by the old one is shut out at its next request."""
     folder.mkdir(mode=0o750, parents=True, exist_ok=True)
     secret = secrets.token_urlsafe(SECRET_BYTES)
-    descriptor, draft = tempfile.mkstemp(dir=folder, prefix=FILE_NAME)  # readable by its owner alone
-    try:
-        with open(descriptor, "w", encoding="ascii") as file:
-            if os.geteuid() == 0:  # under sudo, the service's own user must still be able to read it
-                os.fchown(descriptor, folder.stat().st_uid, folder.stat().st_gid)
-            print(secret, file=file, flush=True)
-            os.fsync(descriptor)
-        os.replace(draft, folder / FILE_NAME)
-    finally:
-        Path(draft).unlink(missing_ok=True)
-    entry = os.open(folder, os.O_RDONLY)
-    os.fsync(entry)  # or a power cut could bring the old secret back
-    os.close(entry)
+    whole_file.write(folder / FILE_NAME, f"{secret}\n", secret=True, for_service=True)
     return secret
 
 

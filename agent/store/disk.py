@@ -112,7 +112,7 @@ def give_to_folder_owner(path: Path) -> None:
     """What a command under sudo makes must stay writable for the service."""
     if os.geteuid() == 0:
         folder = path.parent.stat()
-        os.chown(path, folder.st_uid, folder.st_gid)
+        os.chown(path, folder.st_uid, folder.st_gid, follow_symlinks=False)
 
 
 def _remove(path: Path) -> None:

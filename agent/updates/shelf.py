@@ -8,7 +8,7 @@ import msgspec
 from msgspec.structs import replace
 
 from agent.config import Config
-from agent.store import disk, outbox, state
+from agent.store import disk, outbox, state, whole_file
 from agent.store.database import Database
 from agent.updates import minisign, topics
 from agent.updates.ledger import FOLDER, Keyring, Outcome, Report, Slot, State, path_of
@@ -89,18 +89,14 @@ class Shelf:
         """Make the file whole and durable. Call it inside the write that names it, or `sweep` may take it."""
         path = self.path(sha256)
         path.parent.mkdir(exist_ok=True)
-        (draft := path.with_suffix(".part")).write_bytes(bundle)
-        for made in (path.parent, draft):
-            disk.give_to_folder_owner(made)
-        disk.sync(draft)
-        draft.replace(path)
-        disk.sync(path.parent)
+        disk.give_to_folder_owner(path.parent)
+        whole_file.write(path, bundle, for_service=True)
         disk.sync(self.folder)
 
     def sweep(self) -> None:
         """Remove the bundles that no slot names, and what a power cut left half written."""
         with self.database.write():
             wanted = {self.path(held.sha256) for slot in self.slots().values() for held in slot.held}
-            for path in (self.folder / FOLDER).glob("?" * 64 + ".*"):
-                if path not in wanted:
-                    path.unlink()
+            bundles = set(self.folder.glob(path_of("?" * 64)))
+            for path in [*bundles - wanted, *self.folder.glob(f"{FOLDER}/*{whole_file.DRAFT_SUFFIX}")]:
+                path.unlink()

@@ -1,10 +1,10 @@
 """`leafcast-fleet installer`."""
 
 from argparse import ArgumentParser, Namespace
-from importlib.resources import files as packaged
+from importlib.resources import files
 from pathlib import Path
 
-from deploy import files
+from agent.store import whole_file
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -12,5 +12,5 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    files.write(args.folder / "install.sh", (packaged("deploy") / "station" / "install.sh").read_bytes())
+    whole_file.write(args.folder / "install.sh", (files("deploy") / "station" / "install.sh").read_bytes())
     print(f"Put the wheels in {args.folder / 'wheels'}, and on the station run `sudo sh install.sh` in that folder.")

@@ -44,7 +44,7 @@ def update():
 def killed_at(step):
     seen = set()
     def trace(frame, event, _):
-        if Path(frame.f_code.co_filename).stem not in ("assignment", "transfer", "updater", "shelf"):
+        if Path(frame.f_code.co_filename).stem not in ("assignment", "transfer", "updater", "shelf", "whole_file"):
             return None
         seen.add((frame.f_code, frame.f_lineno, frame.f_back.f_lineno))
         if len(seen) > step:

@@ -10,6 +10,7 @@ from agent.cli.options import add_json, print_json
 from agent.config import explain
 from agent.files.options import add_file_options, file_options
 from agent.models.manifest import Model, Region
+from agent.store import whole_file
 from firmware_bridge.errors import InputError
 from training.cli.options import (
     add_jobs,
@@ -68,7 +69,7 @@ def run(args: Namespace) -> None:
         from training.estate.records import choose_records
         from training.estate.retrain import retrain
         from training.estate.words import summary
-        from training.export.bundle import build_bundle, write_whole
+        from training.export.bundle import build_bundle
         from training.fit import Job, fit
         from training.recipes.reading import read_recipe
         from training.report import words
@@ -86,7 +87,7 @@ def run(args: Namespace) -> None:
     if not recipe.training or (recipe.output.formula and not args.observations):
         if args.observations:
             raise InputError(f"{recipe.name} is a rule, with no [training] table to fit; leave out --observations")
-        write_whole(bundle_path, build_bundle(replace(recipe, region=args.region or recipe.region)))
+        whole_file.write(bundle_path, build_bundle(replace(recipe, region=args.region or recipe.region)))
         tell(f"Wrote {bundle_path}, a rule.")
         return
     if not args.observations:
@@ -112,8 +113,8 @@ def run(args: Namespace) -> None:
     job, records = choose_records(job, recipe.training, note)
     if records and (growth := recipe.training.growth):
         retrained = retrain(recipe, growth, job, records, note)
-        write_whole(bundle_path, retrained.packed)
-        write_whole(report_path, growth_report(retrained, growth, notes).encode())
+        whole_file.write(bundle_path, retrained.packed)
+        whole_file.write(report_path, growth_report(retrained, growth, notes))
         if args.json:
             print_json(retrained.judgement)
         else:
@@ -123,8 +124,8 @@ def run(args: Namespace) -> None:
     if args.against:
         raise InputError("--against serves only a fit to scouted pairs; compare with `leafcast replay --bundle`")
     result = fit(recipe, recipe.training, job, Run(args.seed, args.jobs, show_progress), note)
-    write_whole(bundle_path, result.packed)
-    write_whole(report_path, report(result.recipe, result.findings, notes, len(result.packed)).encode())
+    whole_file.write(bundle_path, result.packed)
+    whole_file.write(report_path, report(result.recipe, result.findings, notes, len(result.packed)))
     for found in result.findings:
         if args.json:
             print_json(found.scores)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from agent.models.bundle import SUFFIX
 from agent.models.catalog import STARTERS
+from agent.store import whole_file
 from firmware_bridge.errors import InputError
 from training.cli.options import add_jobs, show_progress, tell, training_extra
 
@@ -20,7 +21,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> None:
     with training_extra():
-        from training.export.bundle import write_whole
         from training.stages import Run
         from training.starters.build import build_starter, starter_names
 
@@ -29,7 +29,7 @@ def run(args: Namespace) -> None:
     args.out.mkdir(parents=True, exist_ok=True)
     for name in args.names or starter_names():
         if packed := build_starter(name, Run(0, args.jobs, show_progress), args.wheat_trials):
-            write_whole(path := args.out / f"{name}{SUFFIX}", packed)
+            whole_file.write(path := args.out / f"{name}{SUFFIX}", packed)
             print(path)
         elif args.names:
             raise InputError(f"{name} is fitted to the Swiss trials; give their folder with --wheat-trials")

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -53,10 +52,3 @@ def build_bundle(
     packed = pack(with_expected(Bundle(manifest, files, made_up_cases(manifest, recipe.check))))
     verify(unpack(packed))
     return packed
-
-
-def write_whole(path: Path, content: bytes) -> None:
-    """A fit that is cut short leaves the earlier file as it was."""
-    partial = path.with_name(f".{path.name}.part")
-    partial.write_bytes(content)
-    partial.replace(path)
