@@ -3,10 +3,10 @@
 from argparse import ArgumentParser, Namespace
 from typing import get_args
 
-from deploy import roster
-from deploy.access import Role
 from deploy.cli import options
-from deploy.signer import root_public
+from deploy.enrolment import roster
+from deploy.enrolment.access import Role
+from deploy.signing.signer import root_public
 from firmware_bridge.errors import InputError
 
 

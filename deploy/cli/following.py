@@ -7,11 +7,11 @@ from contextlib import contextmanager
 import msgspec
 
 from agent.cli.options import add_json, print_json
-from deploy import roster
 from deploy.cli import options
-from deploy.link import Link
-from deploy.rollout import DONE, FAILED, Rollout
-from deploy.signer import KEY_LIST, Signer, read_order
+from deploy.enrolment import roster
+from deploy.signing.signer import KEY_LIST, Signer, read_order
+from deploy.updating.link import Link
+from deploy.updating.rollout import DONE, FAILED, Rollout
 from firmware_bridge.errors import InputError
 
 

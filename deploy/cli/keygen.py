@@ -3,8 +3,8 @@
 from argparse import ArgumentParser, Namespace
 
 from deploy.cli import options
-from deploy.keys import SecretKey
-from deploy.signer import ROOT_KEY
+from deploy.signing.keys import SecretKey
+from deploy.signing.signer import ROOT_KEY
 from firmware_bridge.errors import InputError
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 
 from agent.config import ID_RULE, Id, Mqtt, explain, read_toml
-from deploy import roster
+from deploy.enrolment import roster
 from firmware_bridge.errors import InputError
 
 

@@ -2,8 +2,8 @@
 
 from argparse import ArgumentParser, Namespace
 
-from deploy import roster
 from deploy.cli import options
+from deploy.enrolment import roster
 from firmware_bridge.errors import InputError
 
 

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from agent.models.bundle import read_bundle
 from agent.updates.orders import Rollback, digest
-from deploy import fleet
 from deploy.cli import following, options
-from deploy.signer import Signer, save_order
+from deploy.signing.signer import Signer, save_order
+from deploy.updating import fleet
 from firmware_bridge.errors import InputError
 
 

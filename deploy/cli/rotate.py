@@ -6,11 +6,11 @@ from pathlib import Path
 
 from agent.updates import topics
 from agent.updates.orders import KeyList
-from deploy import roster
 from deploy.cli import options
-from deploy.keys import SecretKey, read_public
-from deploy.link import Link
-from deploy.signer import KEY_LIST, RELEASE_KEY, ROOT_KEY, Signer, root_public, save_order
+from deploy.enrolment import roster
+from deploy.signing.keys import SecretKey, read_public
+from deploy.signing.signer import KEY_LIST, RELEASE_KEY, ROOT_KEY, Signer, root_public, save_order
+from deploy.updating.link import Link
 from firmware_bridge.errors import InputError
 
 

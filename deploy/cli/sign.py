@@ -5,7 +5,7 @@ from pathlib import Path
 
 from agent.models.bundle import read_bundle
 from deploy.cli import options
-from deploy.signer import Signer
+from deploy.signing.signer import Signer
 
 
 def add_arguments(parser: ArgumentParser) -> None:

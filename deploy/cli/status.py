@@ -6,9 +6,10 @@ from typing import Any
 
 from agent.cli.options import add_json, print_json
 from agent.updates import topics
-from deploy import fleet, overview, roster
 from deploy.cli import options
-from deploy.link import Link
+from deploy.enrolment import roster
+from deploy.updating import fleet, overview
+from deploy.updating.link import Link
 
 HEADINGS = ("STATION", "LINK", "LAST SEEN", "CLOCK", "DISK MB", "BACKLOG", "MODELS", "NOTES")
 

@@ -118,7 +118,7 @@ if [ ! -f $config ] && { [ $# -gt 0 ] || [ -t 0 ]; }; then
 fi
 
 if [ -n "$credentials" ] && [ -f $config ]; then
-    "$release/bin/python" -I -m deploy.join "$credentials" $config
+    "$release/bin/python" -I -m deploy.station.join "$credentials" $config
     chown leafcast:leafcast $config /etc/leafcast/ca.crt /etc/leafcast/mqtt-password
 fi
 

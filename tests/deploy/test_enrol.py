@@ -6,8 +6,8 @@ from contextlib import ExitStack
 import pytest
 
 from agent.config import Mqtt, load_config
-from deploy.join import join
-from deploy.link import Link
+from deploy.station.join import join
+from deploy.updating.link import Link
 from firmware_bridge.errors import InputError
 from tests.support.basics import wait_for, write_config
 from tests.support.broker import Subscriber

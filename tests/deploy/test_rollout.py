@@ -8,7 +8,7 @@ import pytest
 
 from agent.config import Mqtt
 from agent.updates import child, receiver, transfer
-from deploy.link import Link
+from deploy.updating.link import Link
 from tests.support.basics import ROOT, wait_for
 from tests.support.bundles import MODEL
 from tests.support.fleet import Fleet, Line, UpdateStation, running, shelved

@@ -5,7 +5,7 @@ import re
 from agent import __version__
 from agent.config import load_config
 from agent.publish import discovery, topics
-from deploy.access import Member, acl_file
+from deploy.enrolment.access import Member, acl_file
 from tests.support.basics import write_config
 
 

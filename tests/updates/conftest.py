@@ -11,7 +11,7 @@ from agent.updates import child
 from agent.updates.orders import CHUNK_BYTES, Release, Signed, digest
 from agent.updates.shelf import Shelf
 from agent.updates.updater import Updater
-from deploy.keys import SecretKey
+from deploy.signing.keys import SecretKey
 from tests.support.basics import write_config, write_weather
 from tests.support.bundles import MODEL
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from agent.updates import minisign
 from agent.updates.orders import Refused, Signed
-from deploy.keys import SecretKey, read_public
+from deploy.signing.keys import SecretKey, read_public
 from firmware_bridge.errors import InputError
 from tests.support.basics import program
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from agent.updates.ledger import KEYS
 from agent.weather.times import DAY
-from deploy.fleet import Health, Station
+from deploy.updating.fleet import Health, Station
 
 
 def describe(name: str, station: Station, now: float) -> dict[str, Any]:

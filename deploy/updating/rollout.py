@@ -9,9 +9,9 @@ from msgspec.structs import replace
 
 from agent.updates import topics
 from agent.updates.orders import CHUNK_BYTES, Release, Rollback, digest
-from deploy import fleet
-from deploy.link import Link
-from deploy.signer import Signer
+from deploy.signing.signer import Signer
+from deploy.updating import fleet
+from deploy.updating.link import Link
 
 LOOK_S = 0.25
 TOLERATED = 0.1  # of the stations after the first few; one with a broken sensor should not stop the rest

@@ -10,8 +10,8 @@ from msgspec import Struct
 
 from agent.config import Mqtt
 from agent.store import whole_file
-from deploy import access, mosquitto
-from deploy.access import Member, Role
+from deploy.enrolment import access, mosquitto
+from deploy.enrolment.access import Member, Role
 from firmware_bridge.errors import InputError
 
 LOGIN_FILE = "fleet.toml"
@@ -44,7 +44,7 @@ def credentials_of(folder: Path, name: str) -> Path:
 
 
 def set_broker(folder: Path, roster: Roster, url: str) -> None:
-    from deploy import certificates
+    from deploy.enrolment import certificates
 
     try:
         settings = Mqtt(url=url)

@@ -8,7 +8,7 @@ import msgspec
 
 from agent.store import whole_file
 from agent.updates.orders import Envelope, Order
-from deploy.keys import SecretKey, read_public
+from deploy.signing.keys import SecretKey, read_public
 from firmware_bridge.errors import InputError
 
 ROOT_KEY = "root.key"

@@ -1,4 +1,4 @@
-"""Puts a station's credentials into its config. The installer runs it: `python -m deploy.join FOLDER CONFIG`."""
+"""Puts credentials into a station's config. The installer runs it: `python -m deploy.station.join FOLDER CONFIG`."""
 
 import re
 import sys
@@ -6,7 +6,7 @@ from pathlib import Path
 
 from agent.config import load_config, read_toml
 from agent.store import whole_file
-from deploy.roster import LOGIN_FILE
+from deploy.enrolment.roster import LOGIN_FILE
 from firmware_bridge.errors import InputError
 
 # From the table's heading to its last key, which leaves alone the comments that lead into the next one.

@@ -1,0 +1,1 @@
+"""The technician's keys, and signing with them."""

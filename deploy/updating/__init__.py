@@ -1,0 +1,1 @@
+"""Sending updates through the broker, and following the stations that take them."""
