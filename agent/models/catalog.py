@@ -27,7 +27,8 @@ class Catalog:
         self._database = database
         self._bundles = dict(bundles or {})
 
-    def _path(self, name: str) -> Path:
+    def path(self, name: str) -> Path:
+        """Of the bundle that is in service at this moment."""
         installed = state.get(self._database, KEY_PREFIX + name, _Installed)
         if installed and installed.active and self._database.folder:
             return self._database.folder / installed.active
@@ -36,11 +37,11 @@ class Catalog:
     def names(self) -> list[str]:
         keys = self._database.execute("SELECT key FROM state WHERE key GLOB ?", (f"{KEY_PREFIX}*",)).fetchall()
         names = {key.removeprefix(KEY_PREFIX) for (key,) in keys} | {path.stem for path in STARTERS.glob(f"*{SUFFIX}")}
-        return sorted({name for name in names if self._path(name).is_file()} | self._bundles.keys())
+        return sorted({name for name in names if self.path(name).is_file()} | self._bundles.keys())
 
     def bundle(self, name: str) -> Bundle:
         if name not in self._bundles:
-            if not (path := self._path(name)).is_file():
+            if not (path := self.path(name)).is_file():
                 raise InputError(f"there is no model {name!r}; install it, or choose from: {', '.join(self.names())}")
             self._bundles[name] = read_bundle(path)
         return self._bundles[name]

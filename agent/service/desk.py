@@ -7,6 +7,7 @@ and not before it, until it succeeds. Only a failure alone counts against a mode
 import logging
 from collections.abc import Callable, Iterable
 from functools import partial
+from pathlib import Path
 
 from agent.advice import alerts
 from agent.advice.advice import Advice
@@ -34,7 +35,9 @@ def _memory_key(block: str, model: str) -> str:
 
 
 class Desk:
-    def __init__(self, config: Config, keeper: Keeper, events: Events, on_failure: Callable[[str, str], None]) -> None:
+    def __init__(
+        self, config: Config, keeper: Keeper, events: Events, on_failure: Callable[[str, Path, str], None]
+    ) -> None:
         self.versions = {each.advice.model: each.advice.version for each in keeper.present()}
         self.failures: dict[str, str] = {}  # model to reason
         self._config = config
@@ -70,22 +73,24 @@ class Desk:
                 group = sorted(group, key=self.failures.__contains__)[:1]
             if group:
                 request = Request(self._config.station, self._config.blocks, group, self._at)
-                self._events.background(partial(ask, request), partial(self._finish, request, self._entries(), alone))
+                suspect = Catalog(self._keeper.database).path(group[0]) if alone else None
+                self._events.background(partial(ask, request), partial(self._finish, request, self._entries(), suspect))
                 self._wanted = [model for model in self._wanted if model not in group]
                 self._busy.add(alone)
 
-    def _finish(self, request: Request, seen: int, alone: bool, result: Answer | ChildFailed) -> None:
-        self._busy.remove(alone)
+    def _finish(self, request: Request, seen: int, suspect: Path | None, result: Answer | ChildFailed) -> None:
+        """`suspect` is the bundle of a model that ran alone."""
+        self._busy.remove(suspect is not None)
         at, models = request.at, request.models
         if self._clock_is_wrong:  # found out while the child ran
             return
-        if isinstance(result, ChildFailed) and not alone:
-            self._suspects.update(models)
-            self._wanted += models
-        elif isinstance(result, ChildFailed):
+        if isinstance(result, ChildFailed) and suspect:
             self.failures[models[0]] = reason = str(result)
             self._issue(self._unknown(at, models, "model-failed", problems.failed_model(models[0], reason)), seen)
-            self._on_failure(models[0], reason)
+            self._on_failure(models[0], suspect, reason)
+        elif isinstance(result, ChildFailed):
+            self._suspects.update(models)
+            self._wanted += models
         elif result.database_error:
             if not self._keeper.trouble and (finding := find_damage(self._keeper.database.path)):
                 raise Damaged(finding)

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 
 import msgspec
 
@@ -82,9 +83,9 @@ class Receiver:
                     self._compared[model] = now
                     self._enqueue(f"compare {model}", partial(self._compare, model, now))
 
-    def failed(self, model: str, reason: str) -> None:
+    def failed(self, model: str, bundle: Path, reason: str) -> None:
         """The model's bundle did not load or run: go back to the one before it, if there is one."""
-        self._run(partial(self._go_back, model, reason))  # not in the queue, where a slow transfer would hold it up
+        self._run(partial(self._go_back, model, bundle, reason))  # in the queue, a slow transfer would hold it up
 
     def _take(self, subject: str, payload: bytes) -> None:
         payload = payload[: MAX_MESSAGE_BYTES + 1]
@@ -160,7 +161,7 @@ class Receiver:
         Updater(shelf, self._runner).compare(model, now)
         self._find_shadows(shelf)
 
-    def _go_back(self, model: str, reason: str, shelf: Shelf) -> None:
+    def _go_back(self, model: str, bundle: Path, reason: str, shelf: Shelf) -> None:
         from agent.updates.updater import Updater
 
-        Updater(shelf).go_back(model, reason)
+        Updater(shelf).go_back(model, bundle, reason)

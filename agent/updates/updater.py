@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -64,12 +65,12 @@ class Updater:
         except ChildFailed as error:
             raise Refused(f"its trial run failed: {error}; train it again") from None
 
-    def go_back(self, model: str, reason: str) -> None:
-        """The running bundle has failed."""
+    def go_back(self, model: str, bundle: Path, reason: str) -> None:
+        """The bundle has failed. One that has taken its place since, perhaps to mend it, is not to blame."""
         shelf = self._shelf
         with shelf.database.write():
             slot = shelf.slot(model)
-            if not slot.running:
+            if not slot.running or shelf.path(slot.running.sha256) != bundle:
                 return
             failure = f"version {slot.running.version} failed: {reason}"
             last = shelf.outcomes().get(model)

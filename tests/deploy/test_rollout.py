@@ -7,6 +7,7 @@ from contextlib import ExitStack
 import pytest
 
 from agent.config import Mqtt
+from agent.models.catalog import Catalog
 from agent.updates import child, receiver, transfer
 from deploy.updating.link import Link
 from tests.support.basics import ROOT, wait_for
@@ -217,7 +218,9 @@ def test_failure_in_service_goes_back_and_reaches_the_technician(fleet, ask, lea
     with UpdateStation(fleet.config("a")) as station:
         ask("rollout", leaf("1"), "--to", "a")
         ask("rollout", leaf("2"), "--to", "a")
-        station.receiver.failed(MODEL, "it crashed")
+        station.receiver.failed(
+            MODEL, shelved(station.path, lambda shelf: Catalog(shelf.database).path(MODEL)), "it crashed"
+        )
         wait_for(lambda: "it crashed" in ask("status")["a"]["updates"][MODEL]["reason"])
     assert running(station.path) == "1"
 

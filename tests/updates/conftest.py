@@ -6,6 +6,7 @@ import pytest
 from agent.advice.adviser import Adviser
 from agent.cli.main import main
 from agent.config import load_config
+from agent.models.catalog import Catalog
 from agent.store.database import Database
 from agent.updates import child
 from agent.updates.orders import CHUNK_BYTES, Release, Signed, digest
@@ -50,6 +51,9 @@ class Site:
 
     def install(self, bundle, sequence, key=None, **changes):
         return self.obey(self.release(bundle, sequence, **changes), bundle, key)
+
+    def fail(self, reason, model=MODEL):
+        self.updater.go_back(model, Catalog(self.database).path(model), reason)
 
     def advice(self):
         [advice] = Adviser(self.config, self.database).advise(int(END.timestamp()))

@@ -38,11 +38,19 @@ def test_same_bundle_under_a_new_number_keeps_the_way_back(site):
 def test_failure_goes_back_one_step_and_is_reported_once(site):
     site.install(ONE, 1)
     site.install(TWO, 2)
-    site.updater.go_back(MODEL, "it crashed")
+    site.fail("it crashed")
     writes = site.database.connection.total_changes
-    site.updater.go_back(MODEL, "it hung")
+    site.fail("it hung")
     assert (version(site), site.database.connection.total_changes) == ("1", writes)
     assert site.shelf.outcomes()[MODEL].reason.startswith("version 2 failed: it crashed")
+
+
+def test_failure_of_a_bundle_does_not_undo_the_one_that_replaced_it_meanwhile(site):
+    site.install(ONE, 1)
+    hanging = Catalog(site.database).path(MODEL)
+    site.install(TWO, 2)
+    site.updater.go_back(MODEL, hanging, "it hung")
+    assert (version(site), site.shelf.outcomes()[MODEL].state) == ("2", "installed")
 
 
 def test_first_update_of_a_starter_goes_back_to_the_starter(site):
@@ -50,13 +58,13 @@ def test_first_update_of_a_starter_goes_back_to_the_starter(site):
     starter = version(site, name)
     site.install(bundle("mine", name=name), 1, model=name)
     assert version(site, name) == "mine"
-    site.updater.go_back(name, "it crashed")
+    site.fail("it crashed", name)
     assert version(site, name) == starter
 
 
 def test_only_bundle_of_a_model_stays_for_want_of_another(site):
     site.install(ONE, 1)
-    site.updater.go_back(MODEL, "it hung")
+    site.fail("it hung")
     with pytest.raises(Refused, match="no earlier bundle"):
         roll_back(site, ONE, 2)
     assert version(site) == "1"
@@ -74,7 +82,7 @@ def test_withdrawn_bundle_is_not_gone_back_to(site):
     site.install(ONE, 1)
     site.install(TWO, 2)
     roll_back(site, ONE, 3)
-    site.updater.go_back(MODEL, "it hung")
+    site.fail("it hung")
     assert version(site) == "2"
 
 

@@ -102,7 +102,7 @@ def test_old_release(station, sequence):
 
 def test_release_cannot_be_replayed_after_the_station_went_back(station):
     station.install(NEXT, 11)
-    station.updater.go_back(MODEL, "it crashed")
+    station.fail("it crashed")
     with refused("old"):
         station.install(NEXT, 11)
 
