@@ -1,19 +1,19 @@
 """The simulated epidemic that the starter rubber model learns from. It has never been tested in a field.
 
 Growth follows the temperature response of Cao et al. (doi:10.1111/ppa.13281), humidity and the share of young leaves;
-the doses were read off the 21 advices that Ye et al. published. How they are put together is ours.
+the doses are the recipe's, read off the 21 advices that Ye et al. published. How they are put together is ours.
 """
 
 import numpy as np
 
+from training.estate.growth import table_doses
 from training.evaluation.verdict import OUTBREAK_RISE
+from training.recipes.reading import read_recipe
 from training.rows import Array, Rows, both_bounds
 
 BEST_DAILY_RATE = 0.35  # on the logit scale
 LOWEST_C, BEST_C, HIGHEST_C = 10.0, 23.2, 30.0
 AMPLE_HUMIDITY_PCT = 80
-INDEX_STEPS = [4, 5, 7, 15]
-DOSES_KG_HA = np.array([(9, 12), (9, 15), (15, 18), (16.5, 18), (18, 18)])
 
 EXTREME_SHARE = 0.2  # of made-up weeks, which are drawn from every climate instead of a rubber estate's
 
@@ -34,7 +34,9 @@ def index_in_a_week(index: Array, rate: Array) -> Array:
 def doses(index: Array, rate: Array) -> Array:
     """[records, 2]: the lowest and highest dose, or none if the untreated index would rise little."""
     due = index_in_a_week(index, rate) - np.clip(index, 0.5, 99) > OUTBREAK_RISE
-    return np.asarray(DOSES_KG_HA[np.digitize(index, INDEX_STEPS)] * due[:, None])
+    training = read_recipe("rubber-mildew").training
+    assert training and training.growth
+    return np.asarray(table_doses(training.growth, index) * due[:, None])
 
 
 def made_up_scouting(count: int, random: np.random.Generator) -> dict[str, Array]:
