@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from agent.cli.options import add_json, print_json
 from agent.config import explain
-from agent.files.options import add_file_options, file_options
+from agent.files.options import add_file_options
 from agent.models.manifest import Model, Region
 from agent.store import whole_file
 from firmware_bridge.errors import InputError
@@ -16,6 +16,7 @@ from training.cli.options import (
     add_jobs,
     add_records,
     add_weather,
+    records_job,
     show_progress,
     tell,
     training_extra,
@@ -70,7 +71,7 @@ def run(args: Namespace) -> None:
         from training.estate.retrain import retrain
         from training.estate.words import summary
         from training.export.bundle import build_bundle
-        from training.fit import Job, fit
+        from training.fit import fit
         from training.recipes.reading import read_recipe
         from training.report import words
         from training.report.growth import growth_report
@@ -99,17 +100,7 @@ def run(args: Namespace) -> None:
         notes.append(text)
         tell(text)
 
-    job = Job(
-        weather=args.weather,
-        observations=args.observations,
-        against=args.against,
-        options=file_options(args),
-        position=(args.latitude, args.longitude),
-        target=args.target,
-        event=args.event,
-        region=args.region,
-        simulated=args.simulated,
-    )
+    job = replace(records_job(args), target=args.target, event=args.event, region=args.region, simulated=args.simulated)
     job, records = choose_records(job, recipe.training, note)
     if records and (growth := recipe.training.growth):
         retrained = retrain(recipe, growth, job, records, note)

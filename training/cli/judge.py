@@ -4,10 +4,10 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from agent.cli.options import add_json, print_json
-from agent.files.options import add_file_options, file_options
+from agent.files.options import add_file_options
 from agent.models.bundle import read_bundle
 from firmware_bridge.errors import InputError
-from training.cli.options import add_records, add_weather, tell, training_extra
+from training.cli.options import add_records, add_weather, records_job, tell, training_extra
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -25,19 +25,12 @@ def run(args: Namespace) -> None:
         from training.estate.history import rival
         from training.estate.retrain import try_bundle
         from training.estate.words import summary
-        from training.fit import Job
         from training.recipes.reading import read_recipe
 
     recipe = read_recipe(args.recipe or read_bundle(args.bundle).manifest.name)
     if not (recipe.training and recipe.training.growth):
         raise InputError(f"{recipe.name} has no [training.growth] table to be judged by; use `leafcast-train predict`")
-    job = Job(
-        weather=args.weather,
-        observations=args.observations,
-        against=args.against,
-        options=file_options(args),
-        position=(args.latitude, args.longitude),
-    )
+    job = records_job(args)
     sheets = read_all(job.observations, job.options)
     judgement = try_bundle(rival(recipe.name, args.bundle), recipe, recipe.training.growth, job, sheets, tell)
     if args.json:

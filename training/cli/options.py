@@ -1,12 +1,17 @@
 """Options and output that the training commands share."""
 
 import sys
-from argparse import ArgumentParser, ArgumentTypeError
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from agent.files.options import file_options
 from firmware_bridge.errors import InputError
+
+if TYPE_CHECKING:
+    from training.fit import Job
 
 PROGRESS_LINES = 10
 
@@ -49,6 +54,19 @@ def add_records(parser: ArgumentParser) -> None:
         help="a sheet, or a station's scouting or sprays; may be repeated",
     )
     parser.add_argument("--against", type=Path, metavar="BUNDLE", help="the running model; default: the starter")
+
+
+def records_job(args: Namespace) -> "Job":
+    """From the options of `add_weather`, `add_records` and `add_file_options`."""
+    from training.fit import Job
+
+    return Job(
+        weather=args.weather,
+        observations=args.observations,
+        against=args.against,
+        options=file_options(args),
+        position=(args.latitude, args.longitude),
+    )
 
 
 def add_jobs(parser: ArgumentParser) -> None:
