@@ -11,7 +11,7 @@ from agent.weather.moisture import delta_t_c
 from agent.weather.times import HOUR, iso
 
 SPRAY_WEATHER = ("temperature", "humidity", "wind_speed", "wind_gust", "wind_direction", "rain")
-SPRAY_VALUES = ("product", "dose", "area_ha", "total_kg", "models")
+SPRAY_VALUES = ("product", "dose", "area_ha", "share", "total_kg", "models")
 AUDIT = ("operator", "note", "entered", "id", "replaces", "status")
 SPRAY_COLUMNS = ("time", "station", "block", *SPRAY_VALUES, *SPRAY_WEATHER, "delta_t", "weather_time", *AUDIT)
 

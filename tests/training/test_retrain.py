@@ -12,7 +12,8 @@ from agent.files.options import Options
 from agent.models.bundle import read_bundle
 from agent.models.catalog import STARTERS
 from agent.models.runtime import run_graph
-from tests.support.basics import ROOT
+from tests.support.basics import ROOT, run
+from tests.support.estate import Estate, at
 from tests.support.training import read_rows, train, write_rows
 from training.data.sheets import read_all
 from training.data.sites import Sites
@@ -212,11 +213,24 @@ def test_a_pair_has_the_dose_that_covered_it(tmp_path):
     assert [p.cover_kg_ha for p in pairs] == pytest.approx([14, 0, 0, 2])
 
 
+def test_sprays_of_part_of_a_block_count_as_on_the_station(tmp_path):
+    station = Estate(tmp_path).weather(1)
+    for day in (0, 8, 16):
+        station.scout(at(day), 5 + day)
+    for day, area_ha in ((1, 6), (9, 6), (10, 6)):  # of 12 ha
+        station.enter("spray", at(day), dose=15, area_ha=area_ha)
+    for name, kind in (("scouting", "scouting"), ("sprays", "sprays"), ("again", "sprays")):
+        (tmp_path / f"{name}.csv").write_text(run("export", kind, "--config", station.path).stdout)
+    pairs = pairs_of(tmp_path / "scouting.csv", tmp_path / "sprays.csv", tmp_path / "again.csv")
+    assert [pair.applied_kg_ha for pair in pairs] == [0, 15]
+
+
 @pytest.mark.parametrize(
     ("sheet", "cause"),
     [
         ("date,dose\n2021-03-01,15\n", "line 2 could be of several blocks"),
         ("date,block,dose\n2021-03-01,north,-3\n", "line 2: dose is -3"),
+        ("date,block,dose,share\n2021-03-01,north,15,50\n", "line 2: share is 50"),
         ("date,block,yield\n2021-03-01,north,3\n", "neither scouting nor sprays"),
         ("date,block,index_before,index_after\n2021-03-01,north,3,130\n", "line 2: index_after is 130"),
     ],

@@ -49,7 +49,7 @@ def _spray_logs(records: Records, sites: Sites, note: Note) -> dict[Block, list[
     """A sheet need not name the station or the block, so long as only one is left that it can mean."""
     scouted = {block_of(row): row for row in records.visits}
     meant: dict[Block, list[Block]] = {block: [block] for block in scouted}
-    logs, strays = defaultdict(list), []
+    logs, strays, seen = defaultdict(list), [], set()
     for spray in records.sprays:
         if (own := block_of(spray.row)) not in meant:
             meant[own] = [
@@ -59,7 +59,9 @@ def _spray_logs(records: Records, sites: Sites, note: Note) -> dict[Block, list[
             raise InputError(f"{spray.row.where} could be of several blocks; give it the columns station and block")
         for block in meant[own]:
             time = _time(replace(spray.row, site=scouted[block].site), sites)
-            logs[block].append(Entry(spray.row.where, "spray", block[1], time, time, None, spray.data))
+            if (block, time, spray.id) not in seen:  # exports may overlap, and one half given twice is no whole
+                seen.add((block, time, spray.id))
+                logs[block].append(Entry(spray.row.where, "spray", block[1], time, time, None, spray.data))
         strays += [] if meant[own] else [spray.row.where]
     if strays:
         note(f"Sprays of blocks that were never scouted are left out; check their names: {listed(strays)}.")
@@ -113,12 +115,13 @@ def make_pairs(records: Records, sites: Sites, recipe: Recipe, growth: Growth, n
     for block, own in sorted(visits.items()):
         rounds, _ = whole_sprays(sorted(logs[block], key=lambda entry: entry.time), recipe, 0)
         sprays = [parts[0] for parts in rounds]
-        others |= {entry.id for entry in logs[block]} - {entry.id for entry in sprays}
+        others |= {entry.id for entry in logs[block]} - {part.id for parts in rounds for part in parts}
         for position, time, after, days in _ends(sorted(own.items()), records, growth):
             row = records.visits[position]
             applied, cover = _dusting(sprays, time, days, recipe.spray.cover_days)
             applied, before = records.applied_kg_ha.get(position, applied), float(row.scouting[growth.index])
             pairs.append(Pair(position, block, time, row.year or 0, before, after, days, applied, cover))
     if others:
-        note(f"Sprays for another model, or of a product that clashes, count as none: {listed(sorted(others))}.")
+        kinds = "for another model, of a product that clashes, or that never covered their block"
+        note(f"Sprays {kinds} count as none: {listed(sorted(others))}.")
     return pairs

@@ -22,11 +22,13 @@ EXPERT_DOSES = ("expert_dose", "expert_dose_kg_ha", "advised_dose", "recommended
 BEFORE, AFTER, DAYS = "index_before", "index_after", "days"
 APPLIED = ("applied_kg_ha", "applied")
 DOSE = Quantity(minimum=0, maximum=1000)
+SHARE = Quantity(minimum=0, maximum=1)  # of the block
 INDEX = Quantity(minimum=0, maximum=100)
 
 
 class Spraying(Struct, frozen=True):
     row: Observation  # its place and time
+    id: str  # the station's, or else the row's place
     data: dict[str, object]  # as in a station's log
 
 
@@ -80,10 +82,14 @@ def _sprays(table: Table, heading: str, rows: list[Observation], model: str) -> 
         factors = unit_factors(table, "dose", heading)
     doses = [dose and dose * factor for dose, factor in zip(table.numbers(heading), factors, strict=True)]
     sprays = []
-    for row, dose, product, models in zip(rows, doses, _texts(table, "product"), _texts(table, "models"), strict=True):
+    shares = table.numbers("share") if table.find("share") is not None else [None] * len(rows)
+    texts = (_texts(table, name) for name in ("id", "product", "models"))
+    for row, dose, share, entry_id, product, models in zip(rows, doses, shares, *texts, strict=True):
         if dose:
             _check(row, heading, DOSE, dose)
-            sprays.append(Spraying(row, {"dose": dose, "product": product, "models": models.split() or [model]}))
+            _check(row, "share", SHARE, share)
+            data = {"dose": dose, "product": product, "models": models.split() or [model]}
+            sprays.append(Spraying(row, entry_id or row.where, data | ({} if share is None else {"share": share})))
     return sprays
 
 
