@@ -71,13 +71,15 @@ def disk_free_mb(station: Station) -> int:
 
 
 def disk_problems(station: Station, write_error: str | None = None) -> list[Problem]:
-    if write_error or os.statvfs(station.data_dir).f_flag & os.ST_RDONLY:
+    """A full disk is one problem from the first look, and not a low one until a write has failed."""
+    free_mb, read_only = disk_free_mb(station), os.statvfs(station.data_dir).f_flag & os.ST_RDONLY
+    if write_error or read_only or not free_mb:
         what = say(
             "The disk cannot be written ({error}), so new records wait in memory and scouting cannot be saved.",
-            error=write_error or "it is read-only",
+            error=write_error or ("it is read-only" if read_only else "it is full"),
         )
         return [Problem("disk", what, say("Free some space, or move the station to a new card."))]
-    if disk_free_mb(station) < LOW_DISK_MB:
+    if free_mb < LOW_DISK_MB:
         what = say("The disk has under {limit} MB free.", limit=LOW_DISK_MB)
         return [Problem("disk-low", what, say("Free some space, or move the station to a new card."))]
     return []

@@ -3,14 +3,19 @@
 import resource
 import time
 from datetime import datetime, timedelta
+from types import SimpleNamespace
 from unittest.mock import ANY
 
+import pytest
+
+from agent.config import load_config
 from agent.models.bundle import read_bundle
 from agent.models.catalog import STARTERS
+from agent.service.health import disk_problems
 from agent.store import state
 from agent.store.database import Database
 from agent.updates.ledger import Held, Slot, path_of
-from tests.support.basics import mild_weather, wait_for
+from tests.support.basics import mild_weather, wait_for, write_config
 from tests.support.station import TOPIC, YOUNG_CANOPY, ZONE, Agent
 
 NO_ROOM = (4000, resource.RLIM_INFINITY)  # enough for the log, and for none of the database's files
@@ -77,6 +82,13 @@ def test_disk_that_is_full_at_the_start_is_alerted_under_one_id(tmp_path, broker
         resource.prlimit(agent.process.pid, resource.RLIMIT_FSIZE, ROOM)
         wait_for(lambda: len(heard.payloads(f"{TOPIC}/weather")) == count)
     assert len({alert["id"] for alert in alerts_about(heard, "disk")}) == 1
+
+
+@pytest.mark.parametrize(("free_bytes", "key"), [(0, "disk"), (8192, "disk"), (50_000_000, "disk-low")])
+def test_full_disk_is_not_first_reported_as_low(tmp_path, monkeypatch, free_bytes, key):
+    station = load_config(write_config(tmp_path)).station
+    monkeypatch.setattr("os.statvfs", lambda _: SimpleNamespace(f_bavail=free_bytes, f_frsize=1, f_flag=0))
+    assert [problem.key for problem in disk_problems(station)] == [key]
 
 
 def test_database_lost_while_running_is_rebuilt_with_its_sprays_and_reported(tmp_path, broker, heard):
