@@ -24,6 +24,12 @@ class Side(Struct, frozen=True):
         return sum(advice.state == state for advice in self.days)
 
 
+class Difference(Struct, frozen=True):
+    time: int
+    station: str  # each side's advice in brief
+    other: str
+
+
 class Comparison(Struct, frozen=True):
     block: str
     model: str
@@ -31,13 +37,21 @@ class Comparison(Struct, frozen=True):
     other: Side
 
     @property
-    def differences(self) -> list[tuple[Advice, Advice]]:
-        return [pair for pair in zip(self.station.days, self.other.days, strict=True) if differs(*pair)]
+    def differences(self) -> list[Difference]:
+        return [_difference(*pair) for pair in zip(self.station.days, self.other.days, strict=True) if differs(*pair)]
 
 
 def differs(one: Advice, other: Advice) -> bool:
-    """Whether a grower would do something else."""
-    return (one.state, one.total_kg) != (other.state, other.total_kg)
+    """Whether a grower would do something else. The raw values of two models always differ a little."""
+    if (one.state, one.total_kg) != (other.state, other.total_kg):
+        return True
+    return one.state == "act" and one.by != other.by
+
+
+def _difference(one: Advice, other: Advice) -> Difference:
+    if one.brief == other.brief and one.by != other.by:
+        return Difference(one.time, f"{one.brief} by {one.by}", f"{other.brief} by {other.by}")
+    return Difference(one.time, one.brief, other.brief)
 
 
 def sides(adviser: Adviser, first: date, last: date, models: Collection[str] | None) -> dict[tuple[str, str], Side]:

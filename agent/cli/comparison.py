@@ -28,8 +28,8 @@ def print_comparisons(comparisons: list[Comparison], station: Station, as_json: 
         own, other = _totals(comparison.station), _totals(comparison.other)
         days = len(comparison.station.days)
         differences = [
-            {"date": local_date(a.time, station.zone), "station": a.brief, "other": b.brief}
-            for a, b in comparison.differences
+            {"date": local_date(each.time, station.zone), "station": each.station, "other": each.other}
+            for each in comparison.differences
         ]
         if as_json:
             subject = {"block": comparison.block, "model": comparison.model, "days": days}
@@ -40,7 +40,7 @@ def print_comparisons(comparisons: list[Comparison], station: Station, as_json: 
         rows += [(str(day["date"]), str(day["station"]), str(day["other"])) for day in differences]
         rows += [(HEADINGS[key], _shown(own[key]), _shown(other[key])) for key in HEADINGS]
         for heading, left, right in rows:
-            print(f"  {heading:22}{left:22}{right}")
+            print(f"  {heading:22}{left:21} {right}")
         print()
 
 

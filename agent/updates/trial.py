@@ -6,8 +6,8 @@ from datetime import timedelta
 from msgspec.structs import replace
 
 from agent import __version__
-from agent.advice.advice import Advice
 from agent.advice.adviser import Adviser
+from agent.advice.compare import differs
 from agent.config import Block, Config
 from agent.features.weather import stored_span
 from agent.models import cases, needs
@@ -59,15 +59,10 @@ def compare(config: Config, packed: bytes, since: int, now: int) -> Comparison:
     with Database(config.station.data_dir) as database:
         running = Adviser(config, database).replay(first, last, [model])
         shadow = Adviser(config, database, {model: bundle}).replay(first, last, [model])
-        differs: dict[int, bool] = {}
+        days: dict[int, bool] = {}
         for one, other in zip(running, shadow, strict=True):
-            differs[one.time] = differs.get(one.time, False) or _gist(one) != _gist(other)
-    return Comparison(time=now, days=len(differs), differing=sum(differs.values()))
-
-
-def _gist(advice: Advice) -> object:
-    """What a manager would do differently for. The raw values of two models always differ a little."""
-    return (advice.state, advice.total_kg, advice.by) if advice.state == "act" else advice.state
+            days[one.time] = days.get(one.time, False) or differs(one, other)
+    return Comparison(time=now, days=len(days), differing=sum(days.values()))
 
 
 def _numbers(version: str) -> list[int]:

@@ -50,6 +50,16 @@ def test_another_bundle_is_compared_day_by_day(estate):
     assert [day["date"][5:] for day in found["differences"]] == ["03-14", "03-15", "03-21", "03-22"]
 
 
+def test_the_same_dose_by_another_day_is_a_difference(estate):
+    bundle = read_bundle(STARTERS / "rubber-mildew.leaf")
+    rules = [replace(rule, by="today + 9") if rule.state == "act" else rule for rule in bundle.manifest.rules]
+    path = estate.folder / "other.leaf"
+    path.write_bytes(pack(replace(bundle, manifest=replace(bundle.manifest, rules=rules))))
+    (found,) = json_lines(run("replay", "--json", "--bundle", path, *DAYS, "--config", estate.path).stdout)
+    briefs = {"station": "act 18 kg/ha by 2025-03-11", "other": "act 18 kg/ha by 2025-03-18"}
+    assert found["differences"][0] == {"date": "2025-03-09"} | briefs
+
+
 def test_the_manuals_model_from_nothing_is_short_and_runs(estate):
     recipe = re.search(r"```toml\n(.*?)```", (ROOT / "docs" / "recipes.md").read_text(), re.DOTALL)[1]
     assert len(recipe.splitlines()) < 30
