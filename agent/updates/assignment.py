@@ -56,7 +56,6 @@ class Assignment:
             reason = "a chunk did not come; the station keeps trying, and another rollout puts back any that is lost"
             shelf.record(subject, "stalled", reason, self._message)
             raise
-        transfer.discard(subject)
 
     def _signed(self) -> Signed:
         if len(self._payload) > MAX_MESSAGE_BYTES:

@@ -142,13 +142,13 @@ class Receiver:
         return True
 
     def _answer(self, subject: str, shelf: Shelf) -> None:
-        if not (payload := self._inbox[subject]):  # withdrawn
-            self._transfer.discard(subject)
-        elif not (assignment := Assignment(shelf, subject, payload)).is_settled():
+        payload = self._inbox[subject]  # empty if it was withdrawn
+        if payload and not (assignment := Assignment(shelf, subject, payload)).is_settled():
             assignment.answer(self._runner, self._transfer, lambda: subject in self._queue, self._changed)
             outcome = shelf.outcomes()[subject]
             log.info("update of %s: %s", subject, ": ".join(filter(None, [outcome.state, outcome.reason])))
             self._find_shadows(shelf)
+        self._transfer.discard(subject)
 
     def _find_shadows(self, shelf: Shelf) -> None:
         compared = {model: slot.comparison.time for model, slot in shelf.slots().items() if slot.comparison}

@@ -12,6 +12,7 @@ COMMANDS = {
     "revoke": "Withdraw a station's or a person's credentials",
     "rollout": "Send a bundle to a few stations, then to the rest",
     "rollback": "Take stations back to the model that they ran before",
+    "tidy": "Clear from the broker what stations have taken since the last rollout",
     "status": "List each station's health, models and updates",
     "installer": "Write the script that turns a Raspberry Pi into a station",
 }

@@ -26,6 +26,13 @@ class Standing(Struct, frozen=True):
     reason: str = ""
 
 
+def tidy(link: Link, revoked: Collection[str]) -> int:
+    """Clear the messages that no station still needs. Gives how many there were."""
+    litter = fleet.litter(link.retained(), revoked)
+    link.retain(dict.fromkeys(litter, b""))
+    return len(litter)
+
+
 class Rollout:
     def __init__(
         self, link: Link, signer: Signer, revoked: Collection[str], progress: Callable[[str], object], seconds: float
@@ -34,6 +41,8 @@ class Rollout:
         self._link, self._signer, self._revoked = link, signer, revoked
         self._progress, self._seconds = progress, seconds
         self._shown = ""
+        self._chunks: dict[str, bytes] = {}  # by topic
+        self._sent: dict[str, str] = {}  # each station's assignment, by the digest that its answer names
         self.standings: dict[str, Standing] = {}
         link.watch(*fleet.STATE_TOPICS, *fleet.UPDATE_TOPICS)
         self.before = fleet.stations(link.retained())
@@ -53,27 +62,22 @@ class Rollout:
         few = [name for name in names if self.before[name].online][:first] if len(names) > first else []
         if len(names) > first > 0 and not few:
             return "no station is online to try it first; wait for one, or send it to all with --first 0"
-        chunks = {topics.CHUNKS + name: piece for name, piece in zip(order.chunks, pieces, strict=True)}
-        present = self._link.retained()
-        self._link.retain({topic: piece for topic, piece in chunks.items() if present.get(topic) != piece})
+        self._chunks = {topics.CHUNKS + name: piece for name, piece in zip(order.chunks, pieces, strict=True)}
         rest = [name for name in names if name not in few]
         halt = self._stage(order, few, trial=True) or self._stage(order, rest, trial=False)
-        self.tidy()
+        tidy(self._link, self._revoked)
         return halt
 
     def roll_back(self, model: str, sha256: str, names: list[str]) -> None:
         order = Rollback(model=model, sequence=self._signer.next_number(), sha256=sha256)
         self._assign(order, names)
         self._follow(model, names, tolerated=len(names))
-        self.tidy()
+        tidy(self._link, self._revoked)
 
     def offer_keys(self, key_list: bytes) -> None:
         """The broker may have lost the list, or have been set up after the rotation."""
         if fleet.key_list_number(key_list) > fleet.key_list_number(self._link.retained().get(topics.KEYS, b"")):
             self._link.retain({topics.KEYS: key_list})
-
-    def tidy(self) -> None:
-        self._link.retain(dict.fromkeys(fleet.litter(self._link.retained(), self._revoked), b""))
 
     def _stage(self, order: Release, names: list[str], trial: bool) -> str | None:
         if not names:
@@ -93,10 +97,15 @@ class Rollout:
         return None
 
     def _assign(self, order: Release | Rollback, names: list[str]) -> None:
-        sign = self._signer.message
-        self._link.retain(
-            {topics.assignment(name, order.model): sign(replace(order, stations=[name])) for name in names}
-        )
+        messages = {name: self._signer.message(replace(order, stations=[name])) for name in names}
+        self._sent |= {name: digest(message) for name, message in messages.items()}
+        self._supply()
+        self._link.retain({topics.assignment(name, order.model): message for name, message in messages.items()})
+        self._supply()  # until an assignment names them, chunks are litter to another technician's command
+
+    def _supply(self) -> None:
+        present = self._link.retained()
+        self._link.retain({topic: chunk for topic, chunk in self._chunks.items() if present.get(topic) != chunk})
 
     def _withdraw(self, model: str, names: list[str]) -> None:
         """Put back what each had before, which one that is off may still be waiting for."""
@@ -112,7 +121,8 @@ class Rollout:
         while True:
             stations = fleet.stations(self._link.retained())
             for name in names:
-                if answer := stations[name].answer(model):
+                answer = stations[name].report.outcomes.get(model)
+                if answer and answer.message == self._sent[name]:
                     self.standings[name] = Standing(name, answer.state, answer.reason)
                 else:  # one that drops its link now is likely to be back
                     expected = stations[name].online or self.before[name].online

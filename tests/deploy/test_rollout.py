@@ -9,7 +9,9 @@ import pytest
 from agent.config import Mqtt
 from agent.models.catalog import Catalog
 from agent.updates import child, receiver, transfer
+from deploy.signing.signer import Signer
 from deploy.updating.link import Link
+from deploy.updating.rollout import Rollout, tidy
 from tests.support.basics import ROOT, wait_for
 from tests.support.bundles import MODEL
 from tests.support.fleet import Fleet, Line, UpdateStation, running, shelved
@@ -52,6 +54,32 @@ def test_rollout_reaches_all_and_clears_its_chunks_and_rollback_returns(fleet, s
     assert chunks(fleet) == {}
     assert states(ask("rollback", MODEL, "--to", "a,b")) == ["rolled-back"] * 2
     assert [running(station.path) for station in stations] == ["1", "1", "2"]
+
+
+def test_chunks_stay_until_the_last_station_has_them(fleet, ask, leaf):
+    ask("rollout", leaf("1"), "--to", "a,b")
+    for name in "ab":
+        fleet.command("tidy")
+        assert chunks(fleet)
+        with UpdateStation(fleet.config(name)):
+            wait_for(lambda name=name: ask("status")[name]["updates"][MODEL]["state"] == "installed")
+    fleet.command("tidy")
+    with technician(fleet) as link:
+        link.watch("leafcast-updates/chunk/+", "leafcast/+/update/assignment/+")
+        assert link.retained() == {}
+
+
+def test_tidying_between_two_stages_does_not_starve_the_second(fleet, stations, leaf):
+    def progress(line):
+        if line == "1 installed, 2 not sent":
+            cleared.append(tidy(link, []))
+
+    cleared = []
+    with technician(fleet) as link:
+        rollout = Rollout(link, Signer.for_models(fleet.dir, None), [], progress, seconds=20)
+        rollout.release(MODEL, leaf("1").read_bytes(), list("abc"), first=1, shadow=False)
+    assert cleared == [2]  # the first station's assignment, and the only chunk
+    assert [each.state for each in rollout.standings.values()] == ["installed"] * 3
 
 
 def test_failure_in_the_first_stage_halts_and_status_says_why(fleet, stations, ask, leaf, capsys):
@@ -166,9 +194,11 @@ def test_redelivered_assignment_costs_no_child_and_no_write(fleet, ask, leaf):
     settings = shelved(config, lambda shelf: shelf.config)
     again = receiver.Receiver(settings, subscribe=print, unsubscribe=print, changed=calls.clear, runner=calls.append)
     calls.append("untouched")
+    (left := settings.station.data_dir / "models" / "incoming" / MODEL).mkdir()  # as by a power cut after the switch
     again.message(ASSIGNMENT, payload)
     wait_for(lambda: not again.busy)
     assert calls == ["untouched"]
+    assert not left.exists()
 
 
 def test_update_is_tried_again_after_a_passing_fault(fleet, ask, leaf, monkeypatch):
