@@ -20,6 +20,10 @@ class _Installed(Struct):
     active: str | None = None  # relative to the data folder
 
 
+def starter_path(name: str) -> Path:
+    return STARTERS / f"{name}{SUFFIX}"
+
+
 class Catalog:
     """Reads each bundle once. `bundles` stand in for the station's own, for trials and comparisons."""
 
@@ -32,11 +36,11 @@ class Catalog:
         installed = state.get(self._database, KEY_PREFIX + name, _Installed)
         if installed and installed.active and self._database.folder:
             return self._database.folder / installed.active
-        return STARTERS / f"{name}{SUFFIX}"
+        return starter_path(name)
 
     def names(self) -> list[str]:
-        keys = self._database.execute("SELECT key FROM state WHERE key GLOB ?", (f"{KEY_PREFIX}*",)).fetchall()
-        names = {key.removeprefix(KEY_PREFIX) for (key,) in keys} | {path.stem for path in STARTERS.glob(f"*{SUFFIX}")}
+        installed = state.under(self._database, KEY_PREFIX, _Installed)
+        names = {*installed, *(path.stem for path in STARTERS.glob(f"*{SUFFIX}"))}
         return sorted({name for name in names if self.path(name).is_file()} | self._bundles.keys())
 
     def bundle(self, name: str) -> Bundle:

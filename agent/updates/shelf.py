@@ -2,21 +2,19 @@
 
 import time
 from pathlib import Path
-from typing import TypeVar
 
 import msgspec
 from msgspec.structs import replace
 
 from agent.config import Config
+from agent.models.catalog import KEY_PREFIX
 from agent.store import disk, outbox, state, whole_file
 from agent.store.database import Database
 from agent.updates import minisign, topics
 from agent.updates.ledger import FOLDER, Keyring, Outcome, Report, Slot, State, path_of
 from agent.updates.orders import Keys, Release, digest
 
-T = TypeVar("T")
-
-SLOT, OUTCOME, KEYRING = "model/", "update/outcome/", "update/keys"
+OUTCOME, KEYRING = "update/outcome/", "update/keys"
 
 
 class Shelf:
@@ -34,23 +32,19 @@ class Shelf:
         return Keys(roots, keyring.keys if keyring else roots)
 
     def slot(self, model: str) -> Slot:
-        return state.get(self.database, SLOT + model, Slot) or Slot(active=None)
+        return state.get(self.database, KEY_PREFIX + model, Slot) or Slot(active=None)
 
     def slots(self) -> dict[str, Slot]:
-        return self._under(SLOT, Slot)
+        return state.under(self.database, KEY_PREFIX, Slot)
 
     def outcomes(self) -> dict[str, Outcome]:
-        return self._under(OUTCOME, Outcome)
-
-    def _under(self, prefix: str, kind: type[T]) -> dict[str, T]:
-        rows = self.database.execute("SELECT key, value FROM state WHERE key GLOB ?", (prefix + "*",))
-        return {key.removeprefix(prefix): msgspec.json.decode(value, type=kind) for key, value in rows}
+        return state.under(self.database, OUTCOME, Outcome)
 
     def put_keyring(self, keyring: Keyring) -> None:
         state.put(self.database, KEYRING, keyring)
 
     def put_slot(self, model: str, slot: Slot) -> None:
-        state.put(self.database, SLOT + model, slot)
+        state.put(self.database, KEY_PREFIX + model, slot)
 
     def record(self, subject: str, what: State, reason: str = "", message: str = "", settled: str = "") -> Outcome:
         """Note an outcome and report it. The same one again costs nothing."""

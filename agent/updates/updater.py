@@ -6,9 +6,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from agent.models.bundle import SUFFIX
 from agent.models.capped import ChildFailed
-from agent.models.catalog import STARTERS
+from agent.models.catalog import starter_path
 from agent.updates import jobs, trust
 from agent.updates.ledger import Comparison, Held, Keyring, Outcome, Slot, State, subject_of
 from agent.updates.orders import Authentic, KeyList, Refused, Release, Rollback, Signed
@@ -105,7 +104,7 @@ class Updater:
 
 
 def _has_starter(model: str) -> bool:
-    return (STARTERS / f"{model}{SUFFIX}").is_file()
+    return starter_path(model).is_file()
 
 
 def _released(slot: Slot, order: Release, version: str) -> tuple[Slot, State]:
