@@ -1,11 +1,10 @@
 """Which changes of advice are worth a person's attention. Pure, and free of numpy, for the recorder."""
 
-import hashlib
-
 import msgspec
 from msgspec import Struct
 
 from agent.advice.advice import EARLY, WASHED_OFF, Advice
+from agent.advice.ids import digest
 from agent.config import Station
 from agent.weather.times import DAY, HOUR, local_date
 
@@ -32,10 +31,6 @@ class Review(Struct, frozen=True):
     memory: Memory
     advice_id: str | None  # set when the retained advice is to be sent
     alert_id: str | None  # set when an alert is
-
-
-def digest(*parts: object) -> str:
-    return hashlib.sha256(msgspec.json.encode(parts)).hexdigest()[:16]
 
 
 def review(memory: Memory | None, advice: Advice, station: Station) -> Review:

@@ -3,13 +3,11 @@
 The command line, the page, MQTT commands and imported sheets all come through here.
 """
 
-import hashlib
 import unicodedata
 from collections.abc import Mapping
 from typing import Any
 
-import msgspec
-
+from agent.advice.ids import digest
 from agent.advice.scouting import read_scouting
 from agent.config import Block, Config
 from agent.language.messages import Refusal, say
@@ -70,8 +68,7 @@ class Fieldwork:
         elif kind == "void":
             raise InputError("name the entry to withdraw")
         if entry_id is None:
-            content = msgspec.json.encode([kind, block.id, at, checked, replaces], order="sorted")
-            entry_id = hashlib.sha256(content).hexdigest()[:16]
+            entry_id = digest(kind, block.id, at, checked, replaces)
         return Entry(_text("id", entry_id, MAX_ID), kind, block.id, min(at, self._now), self._now, replaces, checked)
 
     def record(self, *new: Entry) -> int:

@@ -3,7 +3,7 @@ from argparse import ArgumentParser, Namespace
 
 from agent.advice.advice import URGENCY
 from agent.advice.adviser import Adviser
-from agent.advice.alerts import digest
+from agent.advice.ids import digest
 from agent.cli.options import add_config, add_json, print_json
 from agent.config import load_config
 from agent.store.database import Database

@@ -8,8 +8,9 @@ from msgspec.structs import replace
 
 from agent.advice.advice import Advice
 from agent.advice.adviser import Adviser
-from agent.advice.alerts import Memory, digest, review
+from agent.advice.alerts import Memory, review
 from agent.advice.compare import compare
+from agent.advice.ids import digest
 from agent.cli.comparison import print_comparisons
 from agent.cli.options import add_config, add_json, print_json
 from agent.config import Config, Station, load_config

@@ -10,7 +10,7 @@ from flask import Blueprint, abort, redirect, render_template, request, url_for
 from werkzeug.datastructures import MultiDict
 from werkzeug.wrappers import Response
 
-from agent.advice.alerts import digest
+from agent.advice.ids import digest
 from agent.config import Block
 from agent.files.logs import weather_at
 from agent.language.messages import Message, Refusal, say

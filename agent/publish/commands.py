@@ -1,6 +1,5 @@
 """Field work sent to `command/…`. Each message gets one reply: success, or the reason."""
 
-import hashlib
 import logging
 import sqlite3
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 import msgspec
 
 from agent.advice.fieldwork import MAX_ID, Fieldwork
+from agent.advice.ids import digest
 from agent.config import Config
 from agent.publish import topics
 from agent.store import entries
@@ -77,10 +77,7 @@ def _text(name: str, value: object) -> str:
 
 def _made_up_id(config: Config, database: Database, content: bytes, now: float) -> str:
     """With neither id nor time, the same words on the same day, or just across midnight, are the same entry."""
-    earlier, today = (
-        hashlib.sha256(local_date(moment, config.station.zone).isoformat().encode() + content).hexdigest()[:16]
-        for moment in (now - REDELIVERY_S, now)
-    )
+    earlier, today = (digest(local_date(moment, config.station.zone), content) for moment in (now - REDELIVERY_S, now))
     held = entries.find(database, earlier)
     return earlier if held and held.entered >= now - REDELIVERY_S else today
 

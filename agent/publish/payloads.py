@@ -7,7 +7,7 @@ import msgspec
 
 from agent import __version__
 from agent.advice.advice import Advice, State
-from agent.advice.alerts import digest
+from agent.advice.ids import digest
 from agent.config import Station
 from agent.language.messages import Message, say
 from agent.publish import topics
