@@ -16,7 +16,7 @@ from agent.cli.options import add_config, add_json, print_json
 from agent.config import Config, Station, load_config
 from agent.features.weather import stored_span
 from agent.files.options import add_file_options, file_options
-from agent.models.bundle import Bundle, read_bundle
+from agent.models.bundle import Bundle
 from agent.models.catalog import Catalog
 from agent.store.database import Database
 from agent.weather.times import DAY, HOUR, local_date, parse_time
@@ -80,14 +80,11 @@ def _days(args: Namespace, database: Database, station: Station) -> tuple[date, 
 
 
 def _bundles(path: Path | None) -> dict[str, Bundle]:
-    """A bundle tried here needs no signature, as nothing is published; it is still kept to arithmetic."""
     if path is None:
         return {}
-    from agent.models.screen import screen
+    from agent.models.screen import read_screened
 
-    bundle = read_bundle(path)
-    for graph in bundle.graphs.values():
-        screen(graph)
+    bundle = read_screened(path)
     return {bundle.manifest.name: bundle}
 
 

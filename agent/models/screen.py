@@ -1,8 +1,11 @@
 """A graph may only do arithmetic: onnxruntime would otherwise read any file that it names."""
 
+from pathlib import Path
+
 import onnx
 from google.protobuf.message import DecodeError
 
+from agent.models.bundle import Bundle, read_bundle
 from firmware_bridge.errors import InputError
 
 ALLOWED = {
@@ -15,6 +18,14 @@ ALLOWED = {
     },
     "ai.onnx.ml": {"ArrayFeatureExtractor", "LinearRegressor", "SVMRegressor", "Scaler", "TreeEnsembleRegressor"},
 }
+
+
+def read_screened(path: Path) -> Bundle:
+    """A bundle that is only tried out needs no signature, as nothing is published; it is still kept to arithmetic."""
+    bundle = read_bundle(path)
+    for graph in bundle.graphs.values():
+        screen(graph)
+    return bundle
 
 
 def screen(graph: bytes) -> None:

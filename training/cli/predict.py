@@ -39,14 +39,11 @@ def _safe(cell: str) -> str:
 
 
 def run(args: Namespace) -> None:
-    from agent.models.bundle import read_bundle
-    from agent.models.screen import screen
+    from agent.models.screen import read_screened
     from training.data.sheets import read_sheet
     from training.predict import predict_sheet
 
-    bundle, options = read_bundle(args.bundle), file_options(args)
-    for graph in bundle.graphs.values():
-        screen(graph)
+    bundle, options = read_screened(args.bundle), file_options(args)
     table = read_sheet(args.observations, options)
     outputs = predict_sheet(bundle, table, args.weather, options, (args.latitude, args.longitude), args.issued, tell)
     kept = [position for position, heading in enumerate(table.headings) if key(heading) not in ADDED]

@@ -8,12 +8,12 @@ from pathlib import Path
 import numpy as np
 from msgspec import Struct
 
-from agent.models.bundle import Bundle, read_bundle
+from agent.models.bundle import Bundle
 from agent.models.catalog import Catalog
 from agent.models.formulas import Formulas
 from agent.models.predict import predict
 from agent.models.runtime import finish, run_graph
-from agent.models.screen import screen
+from agent.models.screen import read_screened
 from agent.models.situation import Situation
 from agent.store.database import Database
 from firmware_bridge.errors import InputError
@@ -40,17 +40,15 @@ class History(Struct, frozen=True):
 
 
 def rival(name: str, path: Path | None) -> Bundle:
-    """A bundle of that model, or else its starter. It needs no signature here, but is still kept to arithmetic."""
+    """A bundle of that model, or else its starter."""
     if path is None:
         catalog = Catalog(Database())
         if name not in catalog.names():
             raise InputError(f"{name} has no starter to be judged against; give the running bundle with --against")
         return catalog.bundle(name)
-    bundle = read_bundle(path)
+    bundle = read_screened(path)
     if bundle.manifest.name != name or bundle.manifest.output.kind != "dose":
         raise InputError(f"{path} is a bundle of {bundle.manifest.name}; give one that advises a dose for {name}")
-    for graph in bundle.graphs.values():
-        screen(graph)
     return bundle
 
 
