@@ -1,5 +1,6 @@
 """Runs ONNX graphs, and brings their output to the steps that a model declares."""
 
+import re
 from functools import lru_cache
 from textwrap import shorten
 from typing import Any
@@ -9,6 +10,8 @@ import numpy as np
 from agent.models.manifest import Output
 from agent.weather.sun import Array
 from firmware_bridge.errors import InputError
+
+CPP_PLACE = re.compile(r"\S+\.(?:cc|h):\d+ [^(]*\([^)]*\)")  # a file and a function, which would crowd out the cause
 
 
 @lru_cache(maxsize=4)  # a loaded forest takes many times its file's size
@@ -31,9 +34,8 @@ def run_graph(graph: bytes, rows: Array) -> Array:
         session, name, kind = _session(graph)
         result = np.asarray(session.run(None, {name: rows.astype(kind)})[0], dtype=float)
     except Exception as error:  # onnxruntime's errors share no other base
-        raise InputError(
-            f"the model's graph does not run: {shorten(str(error).rpartition('Message:')[2], 120)}"
-        ) from None
+        cause = CPP_PLACE.sub("", str(error).rpartition("Message:")[2])
+        raise InputError(f"the model's graph does not run: {shorten(cause, 120)}") from None
     if result.shape != (len(rows), 3) or not np.isfinite(result).all():
         raise InputError("the model's graph does not give a finite value, low and high for each row")
     return result
