@@ -19,7 +19,7 @@ def test_weather_and_scouting_give_one_alert_which_a_restart_does_not_repeat(tmp
     with Agent(tmp_path, broker) as agent:
         assert "more day" in heard.wait(f"{TOPIC}/alert", state="unknown")["text"]
         count = agent.play(days=8)
-        wait_for(lambda: any("not scouted" in alert["text"] for alert in heard.payloads(f"{TOPIC}/alert")))
+        wait_for(lambda: any("no scouting yet" in alert["text"] for alert in heard.payloads(f"{TOPIC}/alert")))
         agent.command("scout", "north", *YOUNG_CANOPY)
         alert = heard.wait(f"{TOPIC}/alert", state="act")
         assert 9 <= alert["low"] <= alert["high"] <= 19.5
