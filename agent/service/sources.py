@@ -12,8 +12,8 @@ from agent.service.events import Events
 from firmware_bridge.link import Link
 from firmware_bridge.reading import Reading
 
-MAX_WAITING = 1000  # then the reader blocks, and the rest waits in the kernel or the logger
-WAKE_AT = 200
+MAX_WAITING = 200  # then the rest waits in the kernel or the logger; the memory of a larger batch is never given back
+WAKE_AT = 50
 STALLED_S = 90  # a link turns every 15 s, answered or not
 
 
