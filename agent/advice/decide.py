@@ -100,7 +100,8 @@ def _from_verdict(manifest: Manifest, situation: Situation, block: Block, verdic
         "event": Message(manifest.output.event),
     }
     why = [sentence(verdict.rule.why, situation, given)] if verdict.rule.why else []
-    known = not math.isnan(value)
+    # The least that a rule's value could be is no answer to show beside `unknown`.
+    known = not math.isnan(value) and (verdict.state != "unknown" or low == high)
     return replace(
         _blank(manifest, situation, block, sentence(verdict.rule.say, situation, given)),
         state=verdict.state,

@@ -3,7 +3,7 @@
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
-from tests.support.estate import Estate
+from tests.support.estate import Estate, reasons
 
 
 def on(month, day):
@@ -16,6 +16,8 @@ def test_aphid_counts_are_asked_for_in_spring_alone_but_heeded_in_any_month(tmp_
     assert (spring.state, spring.by) == ("unknown", on(4, 11).date())
     assert (autumn.state, autumn.by.isoformat()) == ("unknown", "2026-02-01")
     assert "not the season" in autumn.action.render()
+    assert (autumn.value, autumn.low, autumn.high) == (None, None, None)
+    assert "weather is missing" not in reasons(autumn)
     for day, count, state in ((12, 100, "ok"), (14, 700, "act")):
         estate.enter("scouting", on(11, day), aphids=count)
         assert estate.advice(on(11, day + 1)).state == state
