@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 from agent.store import bell
+from benchmarks import meter
 from benchmarks.faults import graphs
 from benchmarks.faults.rig import TOPIC
 from tests.support import bundles
@@ -222,7 +223,7 @@ def model_crashes(rig, choose):
 
     def crash():
         bell.ring(rig.data)
-        for child in set(rig.children()) - crashed:
+        for child in set(meter.children(rig.process.pid)) - crashed:
             with suppress(ProcessLookupError):
                 os.kill(child, signal.SIGSEGV)
                 crashed.add(child)

@@ -7,9 +7,8 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from datetime import datetime, timedelta
-from pathlib import Path
 
 from agent.store import state
 from agent.store.database import Database
@@ -118,13 +117,6 @@ class Rig:
 
     def pause(self, seconds):
         self.wait_for(lambda: False, seconds)
-
-    def children(self):
-        found = []
-        for listing in Path(f"/proc/{self.process.pid}/task").glob("*/children"):
-            with suppress(OSError):  # the thread has ended
-                found += map(int, listing.read_text().split())
-        return found
 
     def _prepare(self, port, start):
         blocks = dict.fromkeys([*SCOUTED[1:], SPRAYED], "rubber-mildew") | {TRIAL: bundles.MODEL, SENSORLESS: "wet"}
