@@ -65,7 +65,9 @@ def sides(adviser: Adviser, first: date, last: date, models: Collection[str] | N
 
 
 def compare(
-    station: Adviser, other: Adviser, first: date, last: date, models: Collection[str] | None
+    station: Adviser, other: Adviser | None, first: date, last: date, models: Collection[str] | None
 ) -> list[Comparison]:
-    others = sides(other, first, last, models)
-    return [Comparison(*key, side, others[key]) for key, side in sides(station, first, last, models).items()]
+    """With no `other`, the station's own replay stands on both sides."""
+    own = sides(station, first, last, models)
+    others = sides(other, first, last, models) if other else own
+    return [Comparison(*key, side, others[key]) for key, side in own.items()]

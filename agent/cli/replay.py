@@ -52,7 +52,7 @@ def run(args: Namespace) -> None:
         other = None
         if args.weather or (bundles and not is_new):
             other = Adviser(config, database, bundles, args.weather and _other_weather(args, config.station))
-        comparisons = compare(station, other or station, first, last, models) if other or args.report else []
+        comparisons = compare(station, other, first, last, models) if other or args.report else []
         if args.report:
             from agent.page.season_report import season_report
 
