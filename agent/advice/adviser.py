@@ -7,13 +7,11 @@ from datetime import date, timedelta
 from agent.advice import timing
 from agent.advice.advice import Advice
 from agent.advice.decide import decide
-from agent.advice.policy import judge
-from agent.advice.remarks import named
+from agent.advice.policy import judge, output_origin
 from agent.config import Block, Config
 from agent.features.evaluate import Evaluator
 from agent.features.weather import Place, fields_read, load_weather
 from agent.features.windows import Triple
-from agent.language.messages import Message
 from agent.models.bundle import Bundle
 from agent.models.catalog import Catalog
 from agent.models.formulas import Formulas
@@ -81,13 +79,12 @@ class Adviser:
                         work[advice.block] = sorted([*work[advice.block], spray], key=lambda entry: entry.time)
                     yield advice
 
-    def influence(self, block: Block, model: str, at: int) -> list[tuple[Message, float]]:
-        """How far each input moves a learned model's value, the greatest first. A rule gives none."""
+    def influence(self, block: Block, model: str, at: int) -> dict[str, float]:
+        """How far each input moves a learned model's value. A rule gives none."""
         bundle = self.catalog.bundle(model)
         evaluator, work = self._load([(block, model)], at, at)
         prediction = judge(bundle, self._situation((block, model), evaluator, work, at), {}).prediction
-        effects = sorted(influence(bundle, prediction).items(), key=lambda pair: -abs(pair[1]))
-        return [(named(bundle.manifest, name), effect) for name, effect in effects]
+        return influence(bundle, prediction)
 
     def _jobs(self, models: Collection[str] | None) -> list[Job]:
         """Within a block, a model that forecasts an event goes before those that follow it."""
@@ -150,7 +147,7 @@ class Adviser:
                     raise
                 continue  # a broken forecast must not take down the model that only follows it
             if self._event(name) and advice.value is not None and advice.low is not None and advice.high is not None:
-                origin = situation.season.new_year - 1
+                origin = output_origin(situation)
                 events[block.id][self._event(name)] = (advice.value + origin, advice.low + origin, advice.high + origin)
             if models is None or name in models:
                 yield advice

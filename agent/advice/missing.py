@@ -7,7 +7,6 @@ from datetime import date
 from msgspec import Struct
 
 from agent.advice.advice import EARLY
-from agent.advice.remarks import named
 from agent.features.formula import Formula
 from agent.features.vocabulary import VARIABLES
 from agent.features.weather import STALE_S
@@ -15,6 +14,7 @@ from agent.language.messages import Message, listed, say
 from agent.models.manifest import Manifest
 from agent.models.needs import essential_groups
 from agent.models.predict import issue_days
+from agent.models.quantities import label_of
 from agent.models.settings import declared_settings
 from agent.models.situation import RECENT_DAYS, Situation
 from agent.weather.times import DAY, local_date
@@ -107,6 +107,6 @@ def _gaps_reason(situation: Situation, formulas: Sequence[Formula]) -> Message:
 
 def _scouting_reason(situation: Situation, names: list[str]) -> Message:
     days = {name: situation.facts[f"{name}.date"][0] for name in names}
-    if never := [named(situation.model, name) for name, day in days.items() if math.isnan(day)]:
+    if never := [label_of(name, situation.model.declared) for name, day in days.items() if math.isnan(day)]:
         return say("this season has no scouting yet of {fields}", fields=listed(never))
     return say("the scouting of {day} is too old", day=date.fromordinal(int(min(days.values()))))

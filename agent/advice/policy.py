@@ -55,7 +55,7 @@ def judge(bundle: Bundle, situation: Situation, events: Mapping[str, Triple]) ->
                 break
             by = situation.value(deadline)[0] if deadline else situation.now + ACT_WITHIN_DAYS
             if override:
-                output = exact(situation.value(override)[0] - _origin(manifest, situation))
+                output = exact(situation.value(override)[0] - output_origin(situation))
             day = as_date(max(by, situation.now)) if deadline or rule.state == "act" else None
             return Verdict(prediction=prediction, used=used, rule=rule, output=output, by=day, lacks=silent)
     if absent:
@@ -66,9 +66,9 @@ def judge(bundle: Bundle, situation: Situation, events: Mapping[str, Triple]) ->
     return Verdict(prediction=prediction, used=used, lacks=lacks)
 
 
-def _origin(manifest: Manifest, situation: Situation) -> int:
+def output_origin(situation: Situation) -> int:
     """Added to an output to give what rules see: a day of the year becomes a day number."""
-    return situation.season.new_year - 1 if manifest.output.kind == "date" else 0
+    return situation.season.new_year - 1 if situation.model.output.kind == "date" else 0
 
 
 def _tell_rules(
@@ -78,7 +78,7 @@ def _tell_rules(
     output = prediction.output
     if silent:  # what a rule has measured still stands; a learned model's output does not
         output = UNKNOWN if manifest.stages else (output[0], output[1], FAR)
-    value, low, high = (number + _origin(manifest, situation) for number in output)
+    value, low, high = (number + output_origin(situation) for number in output)
     if manifest.stages:
         facts = [UNKNOWN if math.isnan(value) else exact(number) for number in (value, low, high)]
     else:

@@ -7,10 +7,11 @@ from datetime import date
 import numpy as np
 
 from agent.features.formula import Formula
-from agent.language.messages import Message, label, say
-from agent.models.manifest import Manifest, Model
+from agent.language.messages import Message, say
+from agent.models.manifest import Manifest
 from agent.models.needs import sensor_groups
 from agent.models.predict import Prediction
+from agent.models.quantities import label_of
 from agent.models.situation import Situation
 from agent.weather.times import DAY
 
@@ -26,11 +27,6 @@ ESTIMATES = {
     "leaf_wetness": say("leaf wetness is estimated from humidity and rain"),
 }
 UNDERSTATED = say("some weather is missing, so the true value may be higher")
-
-
-def named(manifest: Model, name: str) -> Message:
-    declared = manifest.inputs.get(name) or manifest.scouting.get(name) or manifest.settings.get(name)
-    return label(declared.label if declared and declared.label else name.replace("_", " "))
 
 
 def basis(manifest: Manifest) -> Message:
@@ -61,7 +57,8 @@ def doubts(manifest: Manifest, situation: Situation, prediction: Prediction) -> 
             slack, value = RANGE_SLACK * (greatest - least), prediction.inputs[name]
             if not math.isnan(value) and not least - slack <= value <= greatest + slack:
                 yield say(
-                    "{input} is well outside the range that the model was trained on", input=named(manifest, name)
+                    "{input} is well outside the range that the model was trained on",
+                    input=label_of(name, manifest.declared),
                 )
     begin = situation.facts["records_begin"][0]
     counted = (output := situation.formulas.output) and "records_begin" in output.facts

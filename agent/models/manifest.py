@@ -109,6 +109,11 @@ class Model(Table, frozen=True, kw_only=True, omit_defaults=True):
     spray: Spray | None = None
 
     @property
+    def declared(self) -> dict[str, Quantity | Input]:
+        """Everything of its own that has a label and a unit."""
+        return {**self.settings, **self.scouting, **self.inputs}
+
+    @property
     def staged(self) -> bool:
         """Whether it is issued on set days of the season."""
         return False

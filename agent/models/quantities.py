@@ -2,15 +2,21 @@
 
 import math
 import re
+from collections.abc import Mapping
 from datetime import date
 
-from agent.models.manifest import Quantity
+from agent.language.messages import Message, label
+from agent.models.manifest import Input, Quantity
 from firmware_bridge.errors import InputError
 
 
 def plain_name(text: str) -> str:
     """`Light green` and `light-green` are `light_green`."""
     return re.sub(r"[\s_-]+", "_", text.strip().casefold())
+
+
+def label_of(key: str, declared: Mapping[str, Quantity | Input]) -> Message:
+    return label(declared[key].label if key in declared and declared[key].label else key.replace("_", " "))
 
 
 def read_quantity(name: str, quantity: Quantity, given: object) -> float | str:

@@ -12,6 +12,7 @@ from werkzeug.exceptions import HTTPException
 
 from agent.config import Config
 from agent.language.messages import LANGUAGES, Message, label, say
+from agent.models.quantities import label_of
 from agent.page import entering, guard, views, words
 from agent.page.visit import Visit, current
 from firmware_bridge.errors import InputError
@@ -38,7 +39,7 @@ def create_app(config: Config, now: Callable[[], float], tell_phone_time: Callab
         "lstrip_blocks": True,
     }
     edition = f"{zlib.crc32(b''.join(path.read_bytes() for path in sorted(STATIC.iterdir()))):x}"
-    app.jinja_env.globals.update(say=say, label=label, words=words, edition=edition, current=current)
+    app.jinja_env.globals.update(say=say, label=label, label_of=label_of, words=words, edition=edition, current=current)
 
     @app.before_request
     def begin() -> None:

@@ -11,7 +11,7 @@ from agent.advice.scouting import COUNT, count_keys
 from agent.config import Block
 from agent.language.messages import Message, say
 from agent.models.manifest import Quantity, Scouted
-from agent.models.quantities import read_quantity
+from agent.models.quantities import label_of, read_quantity
 from agent.page import words
 from agent.page.visit import current
 from agent.weather.times import parse_time
@@ -46,7 +46,7 @@ def scouting_groups(declared: Mapping[str, Scouted]) -> list[Group]:
     groups: dict[tuple[str, str], Group] = {}
     counted: set[str] = set()
     for name, field in declared.items():
-        title = words.name(name, declared)
+        title = label_of(name, declared)
         keys = count_keys(name, field)
         if field.grades and counted.isdisjoint(keys):  # two indices on one scale would share their counts
             labels = [say("grade {grade}", grade=grade) for grade in field.grades]

@@ -16,6 +16,7 @@ from agent.features.formula import parse
 from agent.features.weather import Place, load_weather
 from agent.language.messages import Message, say
 from agent.models.manifest import Manifest
+from agent.models.quantities import label_of
 from agent.models.season import season_of
 from agent.models.settings import read_settings
 from agent.page import plots, words
@@ -86,13 +87,13 @@ def influences(visit: Visit, card: Card) -> list[Influence]:
     # There are no caps here, so a model is run only if it has just given a value under the recorder's.
     if manifest.stages and advice.value is not None:
         adviser = Adviser(visit.config, visit.database, {card.model: visit.catalog.bundle(card.model)})
-        effects = {name.render(): effect for name, effect in adviser.influence(card.block, card.model, visit.now)}
-    declared = manifest.settings | manifest.scouting | manifest.inputs
+        effects = adviser.influence(card.block, card.model, visit.now)
+    declared = manifest.declared
     found = []
     for key, value in advice.inputs.items():
-        name, unit = words.name(key, declared), declared[key].unit if key in declared else ""
+        name, unit = label_of(key, declared), declared[key].unit if key in declared else ""
         shown = say("missing") if value is None else words.amount(as_date(value) or value, unit, 1 + (abs(value) < 1))
-        found.append(Influence(name, shown, round(effects.get(name.render(), 0), 1)))
+        found.append(Influence(name, shown, round(effects.get(key, 0), 1)))
     return sorted(found, key=lambda each: -abs(each.effect))[:MAX_INFLUENCES]
 
 
@@ -140,7 +141,7 @@ def _scouting(manifests: Sequence[Manifest], axis: Axis, work: list[tuple[int, E
     for name, field in fields.items():
         values = {day: entry.data[name] for day, entry in work if entry.kind == "scouting" and name in entry.data}
         if values and not field.share_of and not any(isinstance(value, str) for value in values.values()):
-            yield plots.points(words.name(name, fields), field.unit, axis, values)
+            yield plots.points(label_of(name, fields), field.unit, axis, values)
 
 
 def _weather(visit: Visit, axis: Axis, end: int) -> Iterator[Plot]:

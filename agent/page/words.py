@@ -1,11 +1,9 @@
 """How the page says states, times and amounts."""
 
 import re
-from collections.abc import Mapping
 from datetime import date, datetime
 
-from agent.language.messages import Message, label, say
-from agent.models.manifest import Input, Quantity
+from agent.language.messages import Message, say
 from agent.page.visit import current
 from agent.weather.times import local_date
 
@@ -62,10 +60,6 @@ def amount(value: float | str | date, unit: str = "", digits: int = 2) -> Messag
     if unit in ("", "%"):
         return Message(shown + unit)
     return say("{number} {unit}", number=shown, unit=Message(unit))
-
-
-def name(key: str, declared: Mapping[str, Quantity | Input]) -> Message:
-    return label(declared[key].label if key in declared and declared[key].label else key.replace("_", " "))
 
 
 def day(when: date) -> Message:

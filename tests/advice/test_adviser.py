@@ -25,9 +25,8 @@ def test_each_input_gets_its_share_of_the_dose(tmp_path):
     estate = Estate(tmp_path).weather(10)
     estate.scout(at(9), 30)
     adviser = Adviser(estate.config, estate.database)
-    found = adviser.influence(estate.config.blocks[0], "rubber-mildew", int(at(9).timestamp()))
-    effects = {name.render(): effect for name, effect in found}
+    effects = adviser.influence(estate.config.blocks[0], "rubber-mildew", int(at(9).timestamp()))
     # The teacher gives 18 kg/ha here and 16.5-18 at training's medians, for the index alone; rain has no weight.
-    assert next(iter(effects)) == "disease index"
+    assert max(effects, key=lambda name: abs(effects[name])) == "disease_index"
     assert sum(effects.values()) == pytest.approx(0.75, abs=0.5)
-    assert abs(effects["rain in the week"]) < 0.1
+    assert abs(effects["week_rain"]) < 0.1
